@@ -45,14 +45,10 @@ def read_description(path: Path) -> dict[str, Any]:
         require(key in stored, f"{path} is damaged: it has no {key!r}")
     return dict(stored)
 
-# %% ../../nbs/toolbox/run_folders.ipynb #8fa3365a
+# %% ../../nbs/toolbox/run_folders.ipynb #7e4dd444
 def conflicts(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     """The ways in which the run that owns a folder differs from the wanted one."""
-    changed = {
-        key: (stored[key], wanted[key])
-        for key in ("task", "model", "scale", "seed")
-        if stored[key] != wanted[key]
-    }
+    changed = {key: (stored[key], wanted[key]) for key in ("task", "model", "scale", "seed") if stored[key] != wanted[key]}
     if not changed:
         old, new = (Recipe.from_settings(run["model"], run["recipe"]) for run in (stored, wanted))
         changed = old.differences(new)
@@ -70,21 +66,23 @@ def claim(folder: Path, description: Mapping[str, Any]) -> Iterator[None]:
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
-        raise UserError(
-            f"another process is running in {folder}; wait for it, or choose another --out"
-        ) from None
+        raise UserError(f"another process is running in {folder}; wait for it, or choose another --out") from None
     with lock:
         if (folder / RECIPE).exists():
             found = conflicts(read_description(folder / RECIPE), description)
-            require(
-                not found, f"{folder} holds a different run ({'; '.join(found[:3])}); choose another --out"
-            )
+            require(not found, f"{folder} holds a different run ({'; '.join(found[:3])}); choose another --out")
         else:
             for pattern in (VOCABULARY, WEIGHTS, RESULT, CHECKPOINT, LOG, "predictions-*.tsv"):
                 for path in folder.glob(pattern):
                     raise UserError(f"{path} exists and would be overwritten; choose another --out")
             write_json(folder / RECIPE, description)
-        yield
+        try:
+            yield
+        except UserError:
+            if not any((folder / name).exists() for name in (VOCABULARY, WEIGHTS, CHECKPOINT)):
+                # the run could not start, so a corrected one may have the folder
+                (folder / RECIPE).unlink()
+            raise
 
 # %% ../../nbs/toolbox/run_folders.ipynb #b72c8294
 def load_run(folder: str | Path, device: str = "auto") -> Predictor:

@@ -70,12 +70,12 @@ SMOKE = [
     Rule("smoke", "cogs/official", "*", {"output_per_token": 8}),
 ]
 
-# %% ../../nbs/toolbox/recipes.ipynb #af042db6
+# %% ../../nbs/toolbox/recipes.ipynb #72fdfbe2
 LAPTOP = [
     Rule("laptop", "*", "*", {"updates": 2000, "learning_rate": 3e-3, "muon_rate": 0.01, "weight_decay": 0.05}),
     Rule("laptop", "*", BOTH, {"width": 64, "hidden": 128, "max_distance": 6, "embedding_norm": 3.0, "quick_start": True}),
     Rule("laptop", "*", DANGLE, {"layers": 3, "prefix_share": 0.06, "focus": 0.8, "context_tokens": 1024}),
-    Rule("laptop", "*", TRANSFORMER, {"pass_tokens": 800}),
+    Rule("laptop", "*", TRANSFORMER, {"batch_tokens": 400, "pass_tokens": 500}),
     Rule("laptop", "folder/*", BOTH, {"copy": True, "embedding_dropout": 0.1}),
     Rule("laptop", "mini-cogs*", BOTH, {"updates": 800}),
     Rule("laptop", COGS, BOTH, {

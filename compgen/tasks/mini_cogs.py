@@ -30,9 +30,9 @@ def read_form(form: str) -> list[Edge]:
     facts = (fact.removesuffix(" )").replace(" ( ", " , ").split(" , ") for fact in form.split(" AND "))
     return [(label, head, dependent) for label, head, dependent in facts]
 
-# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #c0eb00f6
+# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #6f858784
 NAMES = ("Ada", "Bruno", "Cleo", "Dara", "Emil", "Farah", "Gus", "Hana")
-ANIMALS = ("fox", "owl", "heron", "badger", "yak", "newt", "crow", "mole")
+ANIMALS = ("fox", "wren", "heron", "badger", "yak", "newt", "crow", "mole")
 THINGS = ("kite", "drum", "lamp", "flute", "roof", "raft", "tower", "hill", "barn", "pond", "sled", "wagon")
 PREPOSITIONS = ("in", "on", "beside")
 INTRANSITIVE = {"waved": "wave", "yawned": "yawn", "hummed": "hum", "limped": "limp"}
@@ -93,8 +93,8 @@ class Draw:
             return phrase
         return modified(phrase, self.generator.choice(PREPOSITIONS), self.noun_phrase(THINGS, depth - 1))
 
-# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #519eda24
-SUBJECTS = (*NAMES, *ANIMALS, "otter")
+# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #afde233b
+SUBJECTS = (*NAMES, *ANIMALS, "stoat")
 OBJECTS = (*NAMES, *ANIMALS, *THINGS, "Nell")
 
 
@@ -121,13 +121,13 @@ def sentence(
         phrase = clause(draw.noun_phrase(SUBJECTS), draw.word(REPORTING), phrase)
     return phrase
 
-# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #96295a76
+# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #b6731b24
 def draw_sentence(generator: random.Random, category: str, number: int) -> Phrase:
     """A sentence of this category. Recursion depths go round from 3 to 6 with `number`."""
     cp, pp = generator.choice([0, 0, 1, 2]), generator.choice([0, 0, 1, 2])
     match category:
         case "subj_to_obj_common":
-            return sentence(generator, cp, pp, subjects=NAMES + ANIMALS, objects=("otter",))
+            return sentence(generator, cp, pp, subjects=NAMES + ANIMALS, objects=("stoat",))
         case "obj_to_subj_proper":
             return sentence(generator, cp, pp, subjects=("Nell",))
         case "obj_pp_to_subj_pp":

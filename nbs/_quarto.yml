@@ -1,0 +1,43 @@
+project:
+  type: website
+  output-dir: _docs
+
+format:
+  html:
+    theme: default
+    css: styles.css
+    toc: true
+    html-math-method: katex
+    code-overflow: scroll
+    highlight-style: github
+
+website:
+  title: compgen
+  page-navigation: true
+  search: true
+  sidebar:
+    style: docked
+    collapse-level: 2
+    contents:
+      - text: Preface
+        href: index.ipynb
+      - section: I. The problem
+        contents:
+          - { text: 1. What compositional generalization is, href: 1_problem/01_compositional_generalization.ipynb }
+          - { text: "2. A Transformer, and where it breaks", href: 1_problem/02_transformer.ipynb }
+          - { text: 3. Entanglement in five symbols, href: 1_problem/03_entanglement.ipynb }
+      - section: II. Re-encode
+        contents:
+          - { text: 4. DANGLE, href: 2_reencode/04_dangle.ipynb }
+          - { text: 5. What re-encoding costs, href: 2_reencode/05_cost.ipynb }
+          - { text: 6. COGS, href: 2_reencode/06_cogs.ipynb }
+      - section: Manual
+        contents:
+          - docs/commands.md
+          - docs/tasks.md
+          - docs/settings.md
+          - docs/formats.md
+          - docs/performance.md
+          - docs/contributing.md
+      - section: Toolbox
+        contents: toolbox/*.ipynb

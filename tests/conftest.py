@@ -1,0 +1,56 @@
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from compgen.cli import main
+from compgen.tasks.cogs import FILES
+
+ROOT = Path(__file__).parents[1]
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+needs_cogs = pytest.mark.skipif(
+    not all(file.find() for file in FILES.values()),
+    reason="the COGS files are not in COMPGEN_DATA; `compgen data cogs` downloads them",
+)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+def assert_refused(outcome, *fragments):
+    """A user's mistake: status 2, no results, and one line that holds each fragment."""
+    assert (outcome.status, outcome.out) == (2, "")
+    assert len(outcome.err.splitlines()) == 1, outcome.err
+    for fragment in fragments:
+        assert str(fragment) in outcome.err
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+def read_result(folder):
+    return json.loads((folder / "result.json").read_text())
+
+
+@pytest.fixture
+def task_folder(tmp_path):
+    """A tiny task: reverse two letters."""
+    folder = tmp_path / "reverse"
+    folder.mkdir()
+    rows = [f"{first} {second}\t{second} {first}\n" for first in "abcd" for second in "abcd"]
+    (folder / "train.tsv").write_text("".join(rows))
+    (folder / "test.tsv").write_text("".join(rows[:3]))
+    return folder

@@ -1,0 +1,78 @@
+"""The chapters' solutions run, their figures are described, and the links and the manual are whole."""
+
+import json
+import re
+
+import pytest
+from conftest import ROOT
+
+from compgen.experiments.recipe import Recipe
+from compgen.experiments.records import load_records, score_table
+from compgen.registry import MODELS
+
+NOTEBOOKS = [path for path in sorted((ROOT / "nbs").rglob("*.ipynb")) if ".ipynb_checkpoints" not in path.parts]
+CHAPTERS = [path for path in NOTEBOOKS if path.parent.name[0].isdigit()]
+
+
+def cells(path, kind):
+    return [cell for cell in json.loads(path.read_text(encoding="utf-8"))["cells"] if cell["cell_type"] == kind]
+
+
+def prose(path):
+    if path.suffix == ".md":
+        return path.read_text(encoding="utf-8")
+    return "\n".join("".join(cell["source"]) for cell in cells(path, "markdown"))
+
+
+def solutions(path):
+    return re.findall(r"(?s)<details><summary>Solution</summary>(.*?)</details>", prose(path))
+
+
+SOLUTIONS = {
+    f"{path.stem}-{number}": code
+    for path in CHAPTERS
+    for number, solution in enumerate(solutions(path), 1)
+    for code in re.findall(r"(?s)```python\n(.*?)```", solution)
+}
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_a_solution_runs_and_checks_its_claim(name, monkeypatch):
+    monkeypatch.chdir(ROOT / "nbs")
+    assert "assert" in SOLUTIONS[name]
+    exec(compile(SOLUTIONS[name], name, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_a_chapter_has_its_exercises_and_its_saved_figures(path):
+    assert len(solutions(path)) >= 3
+    figures = [cell for cell in cells(path, "code") if "plt.show()" in "".join(cell["source"])]
+    assert len(figures) >= 5
+    for cell in figures:
+        assert "#| fig-cap:" in "".join(cell["source"]) and "#| fig-alt:" in "".join(cell["source"])
+        assert any("image/png" in output.get("data", {}) for output in cell["outputs"])
+
+
+def test_saved_outputs_hold_no_error_warning_or_local_path():
+    for path in NOTEBOOKS:
+        for output in (output for cell in cells(path, "code") for output in cell["outputs"]):
+            assert output["output_type"] != "error" and output.get("name") != "stderr", path
+            text = "".join(output.get("text", []) + output.get("data", {}).get("text/plain", []))
+            assert not re.search(r"(?<![\w.])/\w+/\w+", text), path
+
+
+def test_relative_links_lead_somewhere():
+    for path in [*NOTEBOOKS, *(ROOT / "docs").glob("*.md"), ROOT / "README.md"]:
+        for target in re.findall(r"\]\((?!https?:|#)([\w./-]+)(?:#[\w-]+)?\)", prose(path)):
+            assert (path.parent / target).exists(), f"{path} links to {target}"
+
+
+def test_the_manual_lists_every_setting():
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")))
+    assert {name for model in MODELS for name in Recipe.from_settings(model, {}).settings()} <= documented
+
+
+def test_the_readmes_headline_table_is_the_records(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for row in score_table(load_records("cogs", ["transformer", "dangle"])).markdown().splitlines():
+        assert row in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -1,0 +1,73 @@
+"""Downloads, against a server of our own on loopback."""
+
+import gzip
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from conftest import assert_refused
+
+from compgen.tasks import cogs
+from compgen.tasks.downloads import RemoteFile
+
+CONTENT = b"Ada waved .\twave . agent ( x _ 1 , Ada )\tin_distribution\n" * 500
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests += 1
+        if self.server.behaviour == "hang up":
+            return
+        self.send_response(404 if self.server.behaviour == "missing" else 200)
+        self.send_header("Content-Length", str(len(CONTENT)))
+        self.end_headers()
+        self.wfile.write({"partial": CONTENT[:5000], "corrupt": CONTENT.upper()}.get(self.server.behaviour, CONTENT))
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A server that stands in for the address of COGS's dev split."""
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.behaviour, server.requests, server.url = "good", 0, f"http://127.0.0.1:{server.server_port}/dev.tsv"
+        monkeypatch.setenv("COMPGEN_DATA", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setitem(cogs.FILES, "dev", RemoteFile("cogs/dev.tsv", server.url, hashlib.sha256(CONTENT).hexdigest()))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_file_is_downloaded_once(cli, server, tmp_path):
+    for _ in range(2):
+        assert cli("data", "cogs", "--split", "dev").out == "Ada waved .\tagent ( wave , Ada )\tin_distribution\n" * 500
+    assert server.requests == 1
+    assert (tmp_path / "cogs" / "dev.tsv").read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("behaviour", ["missing", "partial", "corrupt", "hang up"])
+def test_a_failed_download_leaves_nothing_and_says_what_to_do(cli, server, tmp_path, behaviour):
+    server.behaviour = behaviour
+    assert_refused(cli("data", "cogs", "--split", "dev"), server.url, tmp_path / "cogs" / "dev.tsv")
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    server.behaviour = "good"
+    assert cli("data", "cogs", "--split", "dev").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "good"),
+    [("dev.tsv.gz", gzip.compress(CONTENT), True), ("dev.tsv.gz", gzip.compress(CONTENT)[:50], False), ("dev.tsv", CONTENT[:-1], False)],
+    ids=["gzipped", "cut archive", "edited"],
+)
+def test_a_local_copy_is_checked_and_never_replaced(cli, server, tmp_path, name, content, good):
+    (tmp_path / "cogs").mkdir()
+    (path := tmp_path / "cogs" / name).write_bytes(content)
+    outcome = cli("data", "cogs", "--split", "dev")
+    if good:
+        assert outcome.status == 0
+    else:
+        assert_refused(outcome, path, "checksum", server.url)
+    assert (server.requests, path.read_bytes()) == (0, content)

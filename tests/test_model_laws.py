@@ -1,0 +1,90 @@
+"""One set of laws, for every registered model under several settings."""
+
+import pytest
+import torch
+
+from compgen.experiments.recipe import Recipe
+from compgen.models.base import Batch, pad
+from compgen.models.decoding import beam_search, greedy_search
+from compgen.models.vocabulary import PAD
+from compgen.registry import MODELS
+from compgen.training.checkpoints import load_weights, save_weights
+from compgen.training.loop import TrainingSettings, accumulate, train
+
+WORDS = 12
+PAIRS = [([4, 5, 6, 7, 8], [9, 10, 4, 11, 5, 6, 7]), ([6], [6]), ([8, 4, 4], [10, 10, 9, 8]), ([5, 7], [11, 7, 5])]
+VARIANTS = {
+    "plain": {},
+    "paper-like": {"pre_norm": False, "shared_embeddings": False, "dropout": 0.1, "attention_dropout": 0.1},
+    "laptop-like": {"copy": True, "window": 3, "freeze_embeddings": True, "quick_start": True, "embedding_dropout": 0.1},
+}
+
+
+@pytest.fixture(params=[(name, variant) for name in MODELS for variant in VARIANTS], ids="/".join)
+def recipe(request):
+    name, variant = request.param
+    small = {"width": 16, "hidden": 24, "heads": 2, "layers": 2, "max_distance": 2}
+    return Recipe.from_settings(name, small | VARIANTS[variant] | dict(MODELS[name].options))
+
+
+@pytest.fixture
+def model(recipe):
+    torch.manual_seed(0)
+    model = recipe.build_model(WORDS).double().eval()
+    for weight in model.parameters():  # so that no table is zero
+        weight.data += 0.2 * torch.randn_like(weight)
+    return model
+
+
+def total_loss(model, pairs):
+    return sum(model.loss_parts(Batch.from_pairs(pairs)))
+
+
+def test_a_padded_batch_equals_one_row_at_a_time(model):
+    torch.testing.assert_close(total_loss(model, PAIRS), sum(total_loss(model, [pair]) for pair in PAIRS))
+    sources, limits = [source for source, _ in PAIRS], torch.tensor([6, 3, 5, 4])
+    for beam in (1, 3):
+        alone = [model.predict(pad([source]), limit[None], beam)[0] for source, limit in zip(sources, limits, strict=True)]
+        assert model.predict(pad(sources), limits, beam) == alone
+
+
+def test_teacher_forcing_equals_steps_that_never_see_the_future(model):
+    batch = Batch.from_pairs(PAIRS)
+    state, loss = model.start(batch.source), 0
+    for step, targets in enumerate(batch.target.T):
+        log_probs, state = model.step(state, batch.history[:, : step + 1])
+        torch.testing.assert_close(log_probs.exp().sum(1), torch.ones(len(PAIRS)).double())
+        loss -= sum(log_probs[row, target] for row, target in enumerate(targets) if target != PAD)
+    torch.testing.assert_close(total_loss(model, PAIRS), loss)
+
+
+def test_word_order_matters(model):
+    assert abs(total_loss(model, [([4, 5, 6], [7])]) - total_loss(model, [([6, 5, 4], [7])])) > 1e-4
+
+
+def test_a_beam_of_one_is_greedy(model):
+    source, limits = Batch.from_pairs(PAIRS).source, torch.tensor([7, 1, 4, 9])
+    assert beam_search(model, source, limits, 1) == greedy_search(model, source, limits)
+
+
+def test_save_and_load_change_nothing(model, recipe, tmp_path):
+    save_weights(tmp_path / "model.safetensors", model)
+    restored = recipe.build_model(WORDS).double().eval()
+    load_weights(tmp_path / "model.safetensors", restored)
+    assert total_loss(restored, PAIRS) == total_loss(model, PAIRS)
+
+
+def test_it_can_overfit_a_few_rows(recipe):
+    torch.manual_seed(0)
+    model = recipe.build_model(WORDS)
+    train(model, PAIRS, TrainingSettings(updates=150, batch_tokens=19, learning_rate=0.02, warmup=10))
+    assert model.predict(Batch.from_pairs(PAIRS).source, torch.full((4,), 10)) == [target for _, target in PAIRS]
+
+
+def test_every_trainable_weight_gets_a_finite_gradient_in_bfloat16(recipe):
+    model = recipe.build_model(WORDS).eval()
+    exact = accumulate(model, PAIRS, TrainingSettings(precision="float32"))
+    model.zero_grad()
+    rounded = accumulate(model, PAIRS, TrainingSettings(precision="bfloat16"))
+    assert rounded != exact and abs(rounded - exact) < 0.05 * exact
+    assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.requires_grad)

@@ -1,0 +1,108 @@
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from compgen.errors import TrainingDiverged
+from compgen.models.transformer import Transformer, TransformerSettings
+from compgen.models.vocabulary import UNKNOWN
+from compgen.training.augmentation import joined_rows, without_words
+from compgen.training.batching import passes, row_tokens, update_stream
+from compgen.training.checkpoints import load_checkpoint
+from compgen.training.loop import TrainingSettings, accumulate, rate_factor, train
+from compgen.training.optimizers import Muon, make_optimizers
+from compgen.training.rare_words import hide_words, rare_copied_words, repeat_rare_rows
+
+PAIRS = [([4 + length % 5] * length, [5, 6, 7][: 1 + length % 3]) for length in range(1, 13)]
+
+
+def make_model():
+    torch.manual_seed(0)
+    return Transformer(TransformerSettings(width=8, hidden=8, heads=2, layers=1), 10)
+
+
+def test_updates_keep_their_budget_and_each_epoch_visits_every_row():
+    updates = list(itertools.islice(update_stream(PAIRS, 10, seed=0), 40))
+    assert all(sum(map(row_tokens, rows)) <= 10 or len(rows) == 1 for rows in updates)
+    rows = [row for update in updates for row in update]
+    assert sorted(rows[:12]) == sorted(rows[12:24]) == sorted(PAIRS)
+    assert rows[:12] != rows[12:24]
+
+
+def test_passes_keep_their_budget_padding_included():
+    batches = list(passes(PAIRS, 20))
+    assert sum(len(batch.source) for batch in batches) == len(PAIRS)
+    assert all(max(batch.source.numel(), batch.target.numel()) <= 20 for batch in batches)
+
+
+def test_accumulation_gives_the_gradient_of_one_big_batch():
+    gradients = []
+    for budget in (1, 25, 1000):
+        accumulate(model := make_model(), PAIRS, TrainingSettings(pass_tokens=budget))
+        gradients.append([weight.grad for weight in model.parameters()])
+    torch.testing.assert_close(gradients[0], gradients[2])
+    torch.testing.assert_close(gradients[1], gradients[2])
+
+
+def test_schedules():
+    linear, root = (TrainingSettings(updates=20, warmup=4, schedule=name) for name in ("linear", "inverse-sqrt"))
+    assert [rate_factor(linear, update) for update in (1, 4, 13, 20)] == [0.25, 1, 0.5, 1 / 16]
+    assert [rate_factor(root, update) for update in (2, 4, 16)] == [0.5, 1, 0.5]
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (12, 4), (4, 12)])
+def test_muon_agrees_with_pytorchs_to_the_precision_of_bfloat16(shape):
+    torch.manual_seed(0)
+    start, gradients, ends = torch.randn(shape), torch.randn(3, *shape), []
+    for kind in (Muon, torch.optim.Muon):
+        weight = start.clone().requires_grad_()
+        optimizer = kind([weight], lr=0.1, weight_decay=0.2)
+        for weight.grad in gradients.clone():
+            optimizer.step()
+        ends.append(weight.detach() - start)
+    assert (ends[0] - ends[1]).norm() < 0.05 * ends[1].norm()
+
+
+@pytest.mark.parametrize("broken", ["loss", "gradient"])
+def test_a_non_finite_update_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, broken):
+    model, calls = make_model(), itertools.count(1)
+    healthy = model.loss_parts
+
+    def loss_parts(batch):
+        [loss] = healthy(batch)
+        if next(calls) == (7 if broken == "loss" else 10):
+            loss = loss + (torch.inf if broken == "loss" else (loss - loss).sqrt())
+        yield loss
+
+    model.loss_parts = loss_parts
+    with pytest.raises(TrainingDiverged, match="by update 10"):
+        train(model, PAIRS, TrainingSettings(updates=20, checkpoint_every=5), folder=tmp_path)
+    log = load_checkpoint(tmp_path / "checkpoint.safetensors", model, make_optimizers(model, 1, 0, 0.9, 0))
+    assert log[-1]["update"] == 5
+    assert all(weight.isfinite().all() for weight in model.parameters())
+
+
+def test_only_rows_with_a_rare_translated_word_are_repeated():
+    common, copied, translated = ([4, 5], [6, 4]), ([7, 5], [6, 7]), ([4, 8], [9, 4])
+    rows = repeat_rare_rows([common] * 10 + [copied, translated], wanted=5)
+    assert [rows.count(row) for row in (common, copied, translated)] == [10, 1, 5]
+
+
+def test_rare_copied_words():
+    rows = [("Ada waved", "wave Ada"), ("Ada ran", "run Ada"), ("Gus ran", "run Gus"), ("run", "run")]
+    assert rare_copied_words(rows, below=2) == {"Gus"}
+
+
+def test_a_hidden_word_is_hidden_on_both_sides():
+    rows = hide_words([([4, 5, 6], [6, 7, 4, 4])] * 2000, 0.5, np.random.default_rng(0))
+    counts = Counter(tuple(source + target) for source, target in rows)
+    assert counts.keys() == {(4, 5, 6, 6, 7, 4, 4), (UNKNOWN, 5, 6, 6, 7, UNKNOWN, UNKNOWN), (4, 5, UNKNOWN, UNKNOWN, 7, 4, 4)}
+    assert 900 < counts[4, 5, 6, 6, 7, 4, 4] < 1100
+
+
+def test_augmentation_keeps_targets_and_leaves_no_source_empty():
+    pairs = [([4], [8]), ([4, 5], [9])]
+    assert without_words(pairs, {4}, 1, seed=0) == [([4], [8]), ([5], [9])]
+    assert joined_rows(pairs, 1.5, [7], seed=0) == [([4, 5, 4, 5], [9, 7, 9])] * 3

@@ -1,0 +1,32 @@
+"""Fail unless compgen/ is exactly what the notebooks export. The checkout is left untouched."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def modules(root: Path) -> dict[Path, str]:
+    return {path.relative_to(root): path.read_text(encoding="utf-8") for path in (root / "compgen").rglob("*.py")}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        shutil.copytree(ROOT / "nbs", copy / "nbs")
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        (copy / "compgen").mkdir()
+        shutil.copy(ROOT / "compgen" / "__init__.py", copy / "compgen")  # it holds the version
+        subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=copy, check=True)
+        fresh, present = modules(copy), modules(ROOT)
+    stale = sorted(str(path) for path in fresh.keys() | present.keys() if fresh.get(path) != present.get(path))
+    if stale:
+        sys.exit(f"Not what the notebooks export: {', '.join(stale)}. Run `make export`; delete modules that have no notebook.")
+    print(f"The export is current ({len(fresh)} modules).")
+
+
+if __name__ == "__main__":
+    main()
