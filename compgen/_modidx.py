@@ -130,6 +130,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'compgen/experiments/toy.py'),
                                          'compgen.experiments.toy.toy_experiment': ( '1_problem/entanglement.html#toy_experiment',
                                                                                      'compgen/experiments/toy.py'),
+                                         'compgen.experiments.toy.toy_grid': ( '1_problem/entanglement.html#toy_grid',
+                                                                               'compgen/experiments/toy.py'),
                                          'compgen.experiments.toy.train_toy': ( '1_problem/entanglement.html#train_toy',
                                                                                 'compgen/experiments/toy.py'),
                                          'compgen.experiments.toy.training_questions': ( '1_problem/entanglement.html#training_questions',

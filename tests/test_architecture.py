@@ -33,6 +33,10 @@ def test_imports_point_one_way():
         for name in imports_of(path):
             if name.startswith("compgen."):
                 checked += 1
-                assert any(f"{name}.".startswith(f"compgen.{prefix}.") for prefix in allowed), f"{path} imports {name}"
-            assert not (name.startswith("torch") and part in SHARED | {"cli", "tasks", "plots"}), f"{path} imports {name}"
+                assert any(f"{name}.".startswith(f"compgen.{prefix}.") for prefix in allowed), (
+                    f"{path} imports {name}"
+                )
+            assert not (name.startswith("torch") and part in SHARED | {"cli", "tasks", "plots"}), (
+                f"{path} imports {name}"
+            )
     assert checked > 100

@@ -6,11 +6,20 @@ import pytest
 import torch
 
 from compgen.models.embeddings import EmbeddingSettings, OutputLayer
-from compgen.models.transformer import Attention, EncoderLayer, TransformerSettings, distance_labels, sinusoids
+from compgen.models.transformer import (
+    Attention,
+    EncoderLayer,
+    TransformerSettings,
+    distance_labels,
+    sinusoids,
+)
 
 
 def test_sinusoids_follow_the_formula():
-    expected = [[(math.cos if f % 2 else math.sin)(p / 10_000 ** (2 * (f // 2) / 6)) for f in range(6)] for p in range(9)]
+    expected = [
+        [(math.cos if f % 2 else math.sin)(p / 10_000 ** (2 * (f // 2) / 6)) for f in range(6)]
+        for p in range(9)
+    ]
     torch.testing.assert_close(sinusoids(torch.arange(9), 6), torch.tensor(expected))
 
 
@@ -25,13 +34,17 @@ def test_relative_attention_follows_the_formula():
             r = [attention.table[max(-2, min(2, i - j)) + 2] for j in range(4)]  # key 4 is hidden
             scores = [q[i, head] @ k[j, head] + q[i, head] @ r[j] + k[j, head] @ r[j] for j in range(4)]
             read[i, head] = torch.softmax(torch.stack(scores) / math.sqrt(3), 0) @ v[:4, head]
-    found = attention(states, attention.remember(states), (places < 4)[None, None], distance_labels(places, places, 2))
+    found = attention(
+        states, attention.remember(states), (places < 4)[None, None], distance_labels(places, places, 2)
+    )
     torch.testing.assert_close(found[0], attention.output(read.flatten(1)))
 
 
 @pytest.mark.parametrize("pre_norm", [True, False])
 def test_an_encoder_layer_equals_pytorchs(pre_norm):
-    ours = EncoderLayer(TransformerSettings(width=8, heads=2, hidden=12, positions="absolute", pre_norm=pre_norm), 3)
+    ours = EncoderLayer(
+        TransformerSettings(width=8, heads=2, hidden=12, positions="absolute", pre_norm=pre_norm), 3
+    )
     theirs = torch.nn.TransformerEncoderLayer(8, 2, 12, dropout=0, batch_first=True, norm_first=pre_norm)
     maps = (ours.attention.query, ours.attention.key, ours.attention.value)
     theirs.self_attn.in_proj_weight.data = torch.cat([layer.weight.data for layer in maps])

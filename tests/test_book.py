@@ -10,12 +10,16 @@ from compgen.experiments.recipe import Recipe
 from compgen.experiments.records import load_records, score_table
 from compgen.registry import MODELS
 
-NOTEBOOKS = [path for path in sorted((ROOT / "nbs").rglob("*.ipynb")) if ".ipynb_checkpoints" not in path.parts]
+NOTEBOOKS = [
+    path for path in sorted((ROOT / "nbs").rglob("*.ipynb")) if ".ipynb_checkpoints" not in path.parts
+]
 CHAPTERS = [path for path in NOTEBOOKS if path.parent.name[0].isdigit()]
 
 
 def cells(path, kind):
-    return [cell for cell in json.loads(path.read_text(encoding="utf-8"))["cells"] if cell["cell_type"] == kind]
+    return [
+        cell for cell in json.loads(path.read_text(encoding="utf-8"))["cells"] if cell["cell_type"] == kind
+    ]
 
 
 def prose(path):

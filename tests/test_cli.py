@@ -17,7 +17,14 @@ DATES = ROOT / "data" / "examples" / "dates"
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    overrides = {"updates": 200, "max_rows": 0, "width": 32, "hide_rate": 0.3, "learning_rate": 0.01, "dropout": 0}
+    overrides = {
+        "updates": 200,
+        "max_rows": 0,
+        "width": 32,
+        "hide_rate": 0.3,
+        "learning_rate": 0.01,
+        "dropout": 0,
+    }
     run(DATES, "transformer", "smoke", out=folder, device="cpu", overrides=overrides)
     return folder
 

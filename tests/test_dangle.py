@@ -16,7 +16,9 @@ PAIRS = [([4, 5, 6], [7, 8, 9, 4, 5]), ([7], [8])]
 
 def make_model(**changes):
     torch.manual_seed(0)
-    model = Dangle(DangleSettings(**{"width": 8, "hidden": 8, "heads": 2, "layers": 2, "max_distance": 2} | changes), 10)
+    model = Dangle(
+        DangleSettings(**{"width": 8, "hidden": 8, "heads": 2, "layers": 2, "max_distance": 2} | changes), 10
+    )
     for weight in model.double().parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     return model
@@ -48,13 +50,17 @@ def test_a_window_keeps_the_newest_tokens():
 
 def test_source_encodings_depend_on_the_prefix():
     model, source = make_model(), torch.tensor([[4, 5]])
-    first, second = (model.encode(make_contexts(source, torch.tensor([[START, word]])))[0][:, :2] for word in (6, 7))
+    first, second = (
+        model.encode(make_contexts(source, torch.tensor([[START, word]])))[0][:, :2] for word in (6, 7)
+    )
     assert (first - second).abs().max() > 1e-3
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(
-    pairs=st.lists(st.tuples(*[st.lists(st.integers(4, 9), min_size=1, max_size=7)] * 2), min_size=1, max_size=4),
+    pairs=st.lists(
+        st.tuples(*[st.lists(st.integers(4, 9), min_size=1, max_size=7)] * 2), min_size=1, max_size=4
+    ),
     positions=st.sampled_from(["relative", "absolute"]),
     window=st.sampled_from([0, 1, 3]),
     context_tokens=st.sampled_from([1, 30, 10_000]),
@@ -65,7 +71,9 @@ def test_source_encodings_depend_on_the_prefix():
 def test_the_exact_path_equals_the_loop_in_loss_and_gradient(pairs, **changes):
     model, batch = make_model(**changes), Batch.from_pairs(pairs)
     expected = loss_and_gradient(model, Reencoder.loss_parts(model, batch))
-    torch.testing.assert_close(loss_and_gradient(model, model.loss_parts(batch)), expected, rtol=1e-9, atol=1e-9)
+    torch.testing.assert_close(
+        loss_and_gradient(model, model.loss_parts(batch)), expected, rtol=1e-9, atol=1e-9
+    )
 
 
 def test_every_prefix_has_an_expected_weight_of_one():

@@ -22,7 +22,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(404 if self.server.behaviour == "missing" else 200)
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
-        self.wfile.write({"partial": CONTENT[:5000], "corrupt": CONTENT.upper()}.get(self.server.behaviour, CONTENT))
+        self.wfile.write(
+            {"partial": CONTENT[:5000], "corrupt": CONTENT.upper()}.get(self.server.behaviour, CONTENT)
+        )
 
     def log_message(self, *_):
         pass
@@ -32,10 +34,16 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     """A server that stands in for the address of COGS's dev split."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.behaviour, server.requests, server.url = "good", 0, f"http://127.0.0.1:{server.server_port}/dev.tsv"
+        server.behaviour, server.requests, server.url = (
+            "good",
+            0,
+            f"http://127.0.0.1:{server.server_port}/dev.tsv",
+        )
         monkeypatch.setenv("COMPGEN_DATA", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setitem(cogs.FILES, "dev", RemoteFile("cogs/dev.tsv", server.url, hashlib.sha256(CONTENT).hexdigest()))
+        monkeypatch.setitem(
+            cogs.FILES, "dev", RemoteFile("cogs/dev.tsv", server.url, hashlib.sha256(CONTENT).hexdigest())
+        )
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -43,7 +51,10 @@ def server(tmp_path, monkeypatch):
 
 def test_a_file_is_downloaded_once(cli, server, tmp_path):
     for _ in range(2):
-        assert cli("data", "cogs", "--split", "dev").out == "Ada waved .\tagent ( wave , Ada )\tin_distribution\n" * 500
+        assert (
+            cli("data", "cogs", "--split", "dev").out
+            == "Ada waved .\tagent ( wave , Ada )\tin_distribution\n" * 500
+        )
     assert server.requests == 1
     assert (tmp_path / "cogs" / "dev.tsv").read_bytes() == CONTENT
 
@@ -59,7 +70,11 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(cli, server, tmp_p
 
 @pytest.mark.parametrize(
     ("name", "content", "good"),
-    [("dev.tsv.gz", gzip.compress(CONTENT), True), ("dev.tsv.gz", gzip.compress(CONTENT)[:50], False), ("dev.tsv", CONTENT[:-1], False)],
+    [
+        ("dev.tsv.gz", gzip.compress(CONTENT), True),
+        ("dev.tsv.gz", gzip.compress(CONTENT)[:50], False),
+        ("dev.tsv", CONTENT[:-1], False),
+    ],
     ids=["gzipped", "cut archive", "edited"],
 )
 def test_a_local_copy_is_checked_and_never_replaced(cli, server, tmp_path, name, content, good):

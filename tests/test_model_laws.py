@@ -12,11 +12,22 @@ from compgen.training.checkpoints import load_weights, save_weights
 from compgen.training.loop import TrainingSettings, accumulate, train
 
 WORDS = 12
-PAIRS = [([4, 5, 6, 7, 8], [9, 10, 4, 11, 5, 6, 7]), ([6], [6]), ([8, 4, 4], [10, 10, 9, 8]), ([5, 7], [11, 7, 5])]
+PAIRS = [
+    ([4, 5, 6, 7, 8], [9, 10, 4, 11, 5, 6, 7]),
+    ([6], [6]),
+    ([8, 4, 4], [10, 10, 9, 8]),
+    ([5, 7], [11, 7, 5]),
+]
 VARIANTS = {
     "plain": {},
     "paper-like": {"pre_norm": False, "shared_embeddings": False, "dropout": 0.1, "attention_dropout": 0.1},
-    "laptop-like": {"copy": True, "window": 3, "freeze_embeddings": True, "quick_start": True, "embedding_dropout": 0.1},
+    "laptop-like": {
+        "copy": True,
+        "window": 3,
+        "freeze_embeddings": True,
+        "quick_start": True,
+        "embedding_dropout": 0.1,
+    },
 }
 
 
@@ -44,7 +55,10 @@ def test_a_padded_batch_equals_one_row_at_a_time(model):
     torch.testing.assert_close(total_loss(model, PAIRS), sum(total_loss(model, [pair]) for pair in PAIRS))
     sources, limits = [source for source, _ in PAIRS], torch.tensor([6, 3, 5, 4])
     for beam in (1, 3):
-        alone = [model.predict(pad([source]), limit[None], beam)[0] for source, limit in zip(sources, limits, strict=True)]
+        alone = [
+            model.predict(pad([source]), limit[None], beam)[0]
+            for source, limit in zip(sources, limits, strict=True)
+        ]
         assert model.predict(pad(sources), limits, beam) == alone
 
 
@@ -78,7 +92,9 @@ def test_it_can_overfit_a_few_rows(recipe):
     torch.manual_seed(0)
     model = recipe.build_model(WORDS)
     train(model, PAIRS, TrainingSettings(updates=150, batch_tokens=19, learning_rate=0.02, warmup=10))
-    assert model.predict(Batch.from_pairs(PAIRS).source, torch.full((4,), 10)) == [target for _, target in PAIRS]
+    assert model.predict(Batch.from_pairs(PAIRS).source, torch.full((4,), 10)) == [
+        target for _, target in PAIRS
+    ]
 
 
 def test_every_trainable_weight_gets_a_finite_gradient_in_bfloat16(recipe):

@@ -23,7 +23,9 @@ class Killed(BaseException):
 def outcome(folder):
     """All that a run produced, except for its timings."""
     files = contents(folder)
-    losses = [(row["update"], row["loss"]) for row in map(json.loads, files.pop("metrics.jsonl").splitlines())]
+    losses = [
+        (row["update"], row["loss"]) for row in map(json.loads, files.pop("metrics.jsonl").splitlines())
+    ]
     return json.loads(files.pop("result.json"))["metrics"], losses, files
 
 
@@ -61,7 +63,9 @@ os.fsync = die_in_the_second_save
 main(sys.argv[1:])
 """
     command = ["run", str(task_folder), "dangle", *SMOKE, *SETTINGS, "--out"]
-    killed = subprocess.run([sys.executable, "-c", script, *command, tmp_path / "broken"], capture_output=True)
+    killed = subprocess.run(
+        [sys.executable, "-c", script, *command, tmp_path / "broken"], capture_output=True
+    )
     assert killed.returncode == -9
     assert_refused(cli("predict", tmp_path / "broken"), "finish training")
     assert "7/20" in cli(*command, tmp_path / "broken").err
@@ -76,9 +80,27 @@ def finished(cli, task_folder, tmp_path):
 
 
 def test_the_result_has_the_documented_shape(cli, task_folder, tmp_path):
-    cli("run", task_folder, "dangle-abs", *SMOKE, "--seed", 3, "--set", "updates=4", "width=16", "--out", tmp_path / "run")
+    cli(
+        "run",
+        task_folder,
+        "dangle-abs",
+        *SMOKE,
+        "--seed",
+        3,
+        "--set",
+        "updates=4",
+        "width=16",
+        "--out",
+        tmp_path / "run",
+    )
     result = read_result(tmp_path / "run")
-    assert [result[key] for key in ("format", "task", "model", "scale", "seed")] == [1, "folder/reverse", "dangle-abs", "smoke", 3]
+    assert [result[key] for key in ("format", "task", "model", "scale", "seed")] == [
+        1,
+        "folder/reverse",
+        "dangle-abs",
+        "smoke",
+        3,
+    ]
     assert result["overrides"] == {"updates": 4}  # the width was 16 already
     assert result["recipe"]["positions"] == "absolute"
     assert result["metrics"]["test"]["n"] == 3
@@ -88,7 +110,10 @@ def test_the_result_has_the_documented_shape(cli, task_folder, tmp_path):
 def test_a_finished_run_is_not_trained_again(cli, task_folder, finished, monkeypatch):
     before = contents(finished)
     monkeypatch.setattr(runs, "train", None)
-    assert cli("run", task_folder, "dangle", *SMOKE, "--set", "checkpoint_every=3", "--out", finished).status == 0
+    assert (
+        cli("run", task_folder, "dangle", *SMOKE, "--set", "checkpoint_every=3", "--out", finished).status
+        == 0
+    )
     assert contents(finished) == before
     (task_folder / "dev.tsv").write_text("a b\tb a\n")
     assert cli("run", task_folder, "dangle", *SMOKE, "--out", finished).status == 0
@@ -98,7 +123,11 @@ def test_a_finished_run_is_not_trained_again(cli, task_folder, finished, monkeyp
 
 @pytest.mark.parametrize(
     ("model", "extra", "cause"),
-    [("transformer", (), "model"), ("dangle", ("--seed", 1), "seed"), ("dangle", ("--set", "updates=21"), "updates is 20")],
+    [
+        ("transformer", (), "model"),
+        ("dangle", ("--seed", 1), "seed"),
+        ("dangle", ("--set", "updates=21"), "updates is 20"),
+    ],
 )
 def test_a_different_run_never_overwrites_a_folder(cli, task_folder, finished, model, extra, cause):
     before = contents(finished)
@@ -128,7 +157,9 @@ def test_default_folders_keep_ablations_apart(cli, task_folder, tmp_path, monkey
 
 
 def test_divergence_is_one_line_and_leaves_no_result(cli, task_folder, tmp_path):
-    failed = cli("run", task_folder, "dangle", *SMOKE, "--set", "learning_rate=1e30", "--out", tmp_path / "run")
+    failed = cli(
+        "run", task_folder, "dangle", *SMOKE, "--set", "learning_rate=1e30", "--out", tmp_path / "run"
+    )
     assert failed.status == 1 and "non-finite" in failed.err.splitlines()[-1]
     assert not (tmp_path / "run" / "result.json").exists()
 

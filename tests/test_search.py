@@ -15,7 +15,9 @@ class Hashed:
     """The next word's distribution is a random function of the source and the whole prefix."""
 
     def __init__(self, seed):
-        self.table = torch.log_softmax(2 * torch.randn(997, 6, generator=torch.Generator().manual_seed(seed)), 1)
+        self.table = torch.log_softmax(
+            2 * torch.randn(997, 6, generator=torch.Generator().manual_seed(seed)), 1
+        )
 
     def start(self, source):
         return [source[:, 0]]
@@ -47,8 +49,12 @@ def test_a_wide_beam_finds_the_best_of_all_outputs(seed):
     model, codes, limits = Hashed(seed), [7, 8, 9], [3, 1, 2]
     found = beam_search(model, torch.tensor(codes)[:, None], torch.tensor(limits), beam=40)
     for code, limit, output in zip(codes, limits, found, strict=True):
-        outputs = [list(words) for length in range(limit + 1) for words in itertools.product(WORDS, repeat=length)]
-        assert output == max(outputs, key=lambda words: model.log_probability(code, [*words, END]) / (len(words) + 1))
+        outputs = [
+            list(words) for length in range(limit + 1) for words in itertools.product(WORDS, repeat=length)
+        ]
+        assert output == max(
+            outputs, key=lambda words: model.log_probability(code, [*words, END]) / (len(words) + 1)
+        )
 
 
 @pytest.mark.parametrize("beam", [1, 2, 3])

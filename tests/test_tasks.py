@@ -16,7 +16,9 @@ from compgen.tasks.structure import cp_depth, pp_depth, recursion_depth
 @pytest.mark.parametrize("seed", [0, 1])
 def test_mini_cogs_holds_out_what_it_says(seed):
     task = MiniCogs(seed)
-    assert len({row.source for split in task.splits for row in task.load(split)}) == sum(task.sizes().values())
+    assert len({row.source for split in task.splits for row in task.load(split)}) == sum(
+        task.sizes().values()
+    )
     for row in (row for split in task.splits for row in task.load(split)):
         edges = [(label, dependent.removeprefix("* ")) for label, _, dependent in read_form(row.target)]
         labels, active = [label for label, _ in edges], " was " not in row.source
@@ -35,7 +37,10 @@ def test_mini_cogs_holds_out_what_it_says(seed):
 def test_scores_by_group_and_depth():
     task = MiniCogs()
     rows = task.load("gen")
-    right = [row.category == "subj_to_obj_common" or (row.category == "pp_recursion" and pp_depth(row.source) == 3) for row in rows]
+    right = [
+        row.category == "subj_to_obj_common" or (row.category == "pp_recursion" and pp_depth(row.source) == 3)
+        for row in rows
+    ]
     metrics = task.score("gen", [row.target if hit else "" for row, hit in zip(rows, right, strict=True)])
     assert metrics["exact_match"] == pytest.approx(100 * 150 / 700)
     assert metrics["by_group"] == {"lexical": 50, "OSM": 0, "CP": 0, "PP": 25}
@@ -62,7 +67,9 @@ def test_the_variable_free_form(official, expected):
 
 
 @needs_cogs
-@pytest.mark.parametrize(("name", "moved"), [("cogs", 0), ("cogs/depth3", 200), ("cogs/depth4", 400), ("cogs/depth5", 600)])
+@pytest.mark.parametrize(
+    ("name", "moved"), [("cogs", 0), ("cogs/depth3", 200), ("cogs/depth4", 400), ("cogs/depth5", 600)]
+)
 def test_cogs_splits(name, moved):
     task = get_task(name)
     train, gen, gen_dev = (task.load(split) for split in ("train", "gen", "gen-dev"))
@@ -76,7 +83,9 @@ def test_cogs_splits(name, moved):
 @needs_cogs
 def test_the_variable_free_form_agrees_with_the_words_that_the_variables_point_at():
     """An independent route: variable x _ i is word i of the sentence."""
-    for official, free in zip(get_task("cogs/official").load("gen"), get_task("cogs").load("gen"), strict=True):
+    for official, free in zip(
+        get_task("cogs/official").load("gen"), get_task("cogs").load("gen"), strict=True
+    ):
         words = official.source.split()
         facts = [fact for fact in official.target.split(" ; ")[-1].split(" AND ") if " , " in fact]
         for fact, (label, _, dependent) in zip(facts, read_form(free.target), strict=True):
@@ -105,7 +114,9 @@ def test_the_facts_about_cogs_that_the_book_states():
     assert all(preposition_too_early(row) for row in gen if row.category == "obj_pp_to_subj_pp")
     for edges in (read_form(row.target) for row in sentences):
         datives = {head for label, head, _ in edges if label == "recipient"}
-        assert not any(label == "theme" and head in datives and word[0].isupper() for label, head, word in edges)
+        assert not any(
+            label == "theme" and head in datives and word[0].isupper() for label, head, word in edges
+        )
 
 
 @needs_cogs
@@ -119,4 +130,6 @@ def test_every_cogs_recipe_accepts_its_data(task):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_smoke_run_on_cogs(model, tmp_path):
     result = run("cogs", model, "smoke", out=tmp_path, overrides={"max_rows": 8})
-    assert {split: metrics["n"] for split, metrics in result["metrics"].items()} == dict.fromkeys(["dev", "test", "gen", "gen-dev"], 8)
+    assert {split: metrics["n"] for split, metrics in result["metrics"].items()} == dict.fromkeys(
+        ["dev", "test", "gen", "gen-dev"], 8
+    )

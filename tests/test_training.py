@@ -47,7 +47,9 @@ def test_accumulation_gives_the_gradient_of_one_big_batch():
 
 
 def test_schedules():
-    linear, root = (TrainingSettings(updates=20, warmup=4, schedule=name) for name in ("linear", "inverse-sqrt"))
+    linear, root = (
+        TrainingSettings(updates=20, warmup=4, schedule=name) for name in ("linear", "inverse-sqrt")
+    )
     assert [rate_factor(linear, update) for update in (1, 4, 13, 20)] == [0.25, 1, 0.5, 1 / 16]
     assert [rate_factor(root, update) for update in (2, 4, 16)] == [0.5, 1, 0.5]
 
@@ -98,7 +100,11 @@ def test_rare_copied_words():
 def test_a_hidden_word_is_hidden_on_both_sides():
     rows = hide_words([([4, 5, 6], [6, 7, 4, 4])] * 2000, 0.5, np.random.default_rng(0))
     counts = Counter(tuple(source + target) for source, target in rows)
-    assert counts.keys() == {(4, 5, 6, 6, 7, 4, 4), (UNKNOWN, 5, 6, 6, 7, UNKNOWN, UNKNOWN), (4, 5, UNKNOWN, UNKNOWN, 7, 4, 4)}
+    assert counts.keys() == {
+        (4, 5, 6, 6, 7, 4, 4),
+        (UNKNOWN, 5, 6, 6, 7, UNKNOWN, UNKNOWN),
+        (4, 5, UNKNOWN, UNKNOWN, 7, 4, 4),
+    }
     assert 900 < counts[4, 5, 6, 6, 7, 4, 4] < 1100
 
 

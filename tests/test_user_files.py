@@ -40,7 +40,9 @@ FORMS = {
     "declared.csv": "sep=;\n" + as_csv(ROWS, ";"),
     "title.csv": "My data, second try\n,\n" + as_csv([("Source", "Target"), *ROWS]),
     "padded.csv": as_csv([(*row, "", "") for row in ROWS]).encode("utf-16"),
-    "objects.jsonl": "\n\n".join(json.dumps({"Output": target, "id": 1, "input": source}) for source, target in ROWS),
+    "objects.jsonl": "\n\n".join(
+        json.dumps({"Output": target, "id": 1, "input": source}) for source, target in ROWS
+    ),
     "lists.jsonl": "\n".join(json.dumps([source.split(), target]) for source, target in ROWS),
 }
 
@@ -54,7 +56,9 @@ def write(folder, name, content):
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_reads_the_same(tmp_path, name):
     write(tmp_path, name, FORMS[name])
-    assert [(row.source, row.target, row.category) for row in get_task(tmp_path).load("train")] == [(*row, "") for row in ROWS]
+    assert [(row.source, row.target, row.category) for row in get_task(tmp_path).load("train")] == [
+        (*row, "") for row in ROWS
+    ]
 
 
 @pytest.mark.parametrize(

@@ -22,14 +22,24 @@ def test_glove_files(tmp_path, name):
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("glove.txt", GLOVE)
     else:
-        text = {"windows.txt": "\ufeff" + GLOVE.replace("\n", " \r\n\r\n"), "header.txt": "4 2\n" + GLOVE}.get(name, GLOVE)
+        text = {
+            "windows.txt": "\ufeff" + GLOVE.replace("\n", " \r\n\r\n"),
+            "header.txt": "4 2\n" + GLOVE,
+        }.get(name, GLOVE)
         path.write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
     assert word_vectors(f"glove:{path}", ["b", "c", ".", "a"]).tolist() == [[0, 2], [0, 0], [1, 0], [3, 4]]
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("a 1 2\nb 1\n", "txt:2"), ("a 1 x\n", "txt:1"), ("a 1 nan\n", "txt:1"), ("a 1 2\nb 1 2 3\n", "txt:2"), ("z 1 2\n", "none of"), ("", "none of")],
+    [
+        ("a 1 2\nb 1\n", "txt:2"),
+        ("a 1 x\n", "txt:1"),
+        ("a 1 nan\n", "txt:1"),
+        ("a 1 2\nb 1 2 3\n", "txt:2"),
+        ("z 1 2\n", "none of"),
+        ("", "none of"),
+    ],
 )
 def test_bad_glove_files(tmp_path, text, cause):
     (tmp_path / "glove.txt").write_text(text)
@@ -43,7 +53,10 @@ def test_a_word_gets_the_mean_of_its_pieces_in_a_models_table(tmp_path):
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     with pytest.raises(UserError, match=r"no model\.safetensors"):
         word_vectors(f"hf:{tmp_path}", ["wave"])
-    save_file({"bert.embeddings.word_embeddings.weight": torch.tensor([[9.0, 9], [2, 0], [0, 4]])}, tmp_path / "model.safetensors")
+    save_file(
+        {"bert.embeddings.word_embeddings.weight": torch.tensor([[9.0, 9], [2, 0], [0, 4]])},
+        tmp_path / "model.safetensors",
+    )
     assert word_vectors(f"hf:{tmp_path}", ["waved", "wave"]).tolist() == [[1, 2], [2, 0]]
 
 

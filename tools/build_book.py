@@ -19,7 +19,9 @@ def provide_quarto() -> None:
     if not shutil.which("micromamba"):
         sys.exit("`make book` needs Quarto. Install it from https://quarto.org, or install micromamba.")
     if not wrapper.exists():
-        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "quarto=1.9"], check=True)
+        subprocess.run(
+            ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "quarto=1.9"], check=True
+        )
         wrapper.parent.mkdir(exist_ok=True)
         wrapper.write_text(f'#!/bin/sh\nexec micromamba run -p {shlex.quote(str(prefix))} quarto "$@"\n')
         wrapper.chmod(0o755)
@@ -31,13 +33,18 @@ def main() -> None:
     shutil.rmtree(STAGE, ignore_errors=True)
     subprocess.run([Path(sys.executable).with_name("nbdev-proc-nbs")], cwd=ROOT, check=True)
     shutil.copytree(ROOT / "docs", STAGE / "docs")
-    for page in [*(STAGE / "docs").glob("*.md"), STAGE / "index.ipynb"]:  # links that cross between nbs/ and docs/
+    for page in [
+        *(STAGE / "docs").glob("*.md"),
+        STAGE / "index.ipynb",
+    ]:  # links that cross between nbs/ and docs/
         text = page.read_text(encoding="utf-8").replace("](../nbs/", "](../")
         page.write_text(text.replace("](../docs/", "](docs/"), encoding="utf-8")
     subprocess.run(["quarto", "render", "--no-execute"], cwd=STAGE, check=True)
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGE / SITE.name, SITE)
-    print("The site is in _docs. To read it, with search: python3 -m http.server --bind 127.0.0.1 --directory _docs")
+    print(
+        "The site is in _docs. To read it, with search: python3 -m http.server --bind 127.0.0.1 --directory _docs"
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def modules(root: Path) -> dict[Path, str]:
-    return {path.relative_to(root): path.read_text(encoding="utf-8") for path in (root / "compgen").rglob("*.py")}
+    return {
+        path.relative_to(root): path.read_text(encoding="utf-8") for path in (root / "compgen").rglob("*.py")
+    }
 
 
 def main() -> None:
@@ -22,9 +24,13 @@ def main() -> None:
         shutil.copy(ROOT / "compgen" / "__init__.py", copy / "compgen")  # it holds the version
         subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=copy, check=True)
         fresh, present = modules(copy), modules(ROOT)
-    stale = sorted(str(path) for path in fresh.keys() | present.keys() if fresh.get(path) != present.get(path))
+    stale = sorted(
+        str(path) for path in fresh.keys() | present.keys() if fresh.get(path) != present.get(path)
+    )
     if stale:
-        sys.exit(f"Not what the notebooks export: {', '.join(stale)}. Run `make export`; delete modules that have no notebook.")
+        sys.exit(
+            f"Not what the notebooks export: {', '.join(stale)}. Run `make export`; delete modules that have no notebook."
+        )
     print(f"The export is current ({len(fresh)} modules).")
 
 

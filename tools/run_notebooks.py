@@ -10,9 +10,17 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def main() -> None:
     notebooks = [path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts]
-    command = [str(Path(sys.executable).with_name("nbdev_test")), "--do-print", "--n-workers", "2", *sys.argv[1:]]
+    command = [
+        str(Path(sys.executable).with_name("nbdev_test")),
+        "--do-print",
+        "--n-workers",
+        "2",
+        *sys.argv[1:],
+    ]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
-    finished = subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True, check=False)
+    finished = subprocess.run(
+        command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True, check=False
+    )
     missed = [path.name for path in notebooks if f"Completed {path}" not in finished.stdout]
     if finished.returncode or missed or not notebooks:
         sys.exit(f"{finished.stdout}\nnbdev_test failed. Notebooks that did not run: {missed or 'none'}")

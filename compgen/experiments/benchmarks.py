@@ -103,14 +103,13 @@ def measure_memory(model: Dangle, targets: list[int]) -> dict[str, dict[str, flo
         for length, batch in batches.items()
     }
 
-# %% ../../nbs/toolbox/benchmarks.ipynb #91f93b04
+# %% ../../nbs/toolbox/benchmarks.ipynb #e8e80759
 def variants(scale: str) -> dict[str, dict[str, Any]]:
     recipe = make_plan("mini-cogs", "dangle", scale).recipe
     few_rows = round(EXACT_PREFIXES * recipe.training.batch_tokens * recipe.model.prefix_share)
     return {
         "all prefixes": {"prefix_share": 1, "batch_tokens": few_rows},
-        "sampled uniformly": {"focus": 0},
-        "sampled by difficulty": {},
+        "sampled prefixes": {},
     }
 
 

@@ -48,7 +48,11 @@ def read_description(path: Path) -> dict[str, Any]:
 # %% ../../nbs/toolbox/run_folders.ipynb #7e4dd444
 def conflicts(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     """The ways in which the run that owns a folder differs from the wanted one."""
-    changed = {key: (stored[key], wanted[key]) for key in ("task", "model", "scale", "seed") if stored[key] != wanted[key]}
+    changed = {
+        key: (stored[key], wanted[key])
+        for key in ("task", "model", "scale", "seed")
+        if stored[key] != wanted[key]
+    }
     if not changed:
         old, new = (Recipe.from_settings(run["model"], run["recipe"]) for run in (stored, wanted))
         changed = old.differences(new)
@@ -66,11 +70,15 @@ def claim(folder: Path, description: Mapping[str, Any]) -> Iterator[None]:
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
-        raise UserError(f"another process is running in {folder}; wait for it, or choose another --out") from None
+        raise UserError(
+            f"another process is running in {folder}; wait for it, or choose another --out"
+        ) from None
     with lock:
         if (folder / RECIPE).exists():
             found = conflicts(read_description(folder / RECIPE), description)
-            require(not found, f"{folder} holds a different run ({'; '.join(found[:3])}); choose another --out")
+            require(
+                not found, f"{folder} holds a different run ({'; '.join(found[:3])}); choose another --out"
+            )
         else:
             for pattern in (VOCABULARY, WEIGHTS, RESULT, CHECKPOINT, LOG, "predictions-*.tsv"):
                 for path in folder.glob(pattern):

@@ -34,7 +34,7 @@ class DataSettings:
         require_not_negative(self, "copied_word_rows", "join_share", "max_rows")
         require_fraction(self, "drop_rate")
 
-# %% ../../nbs/toolbox/recipe_type.ipynb #e7cddb2b
+# %% ../../nbs/toolbox/recipe_type.ipynb #89f5f010
 @dataclass(frozen=True)
 class Recipe:
     model_name: str
@@ -46,7 +46,7 @@ class Recipe:
     @classmethod
     def from_settings(cls, model_name: str, settings: Mapping[str, Any]) -> "Recipe":
         """A recipe from a flat dictionary, whose values may be text."""
-        parts = [
+        parts: list[Any] = [
             look_up("model", model_name, MODELS).load().Settings,
             TrainingSettings,
             DecodingSettings,

@@ -70,14 +70,14 @@ SMOKE = [
     Rule("smoke", "cogs/official", "*", {"output_per_token": 8}),
 ]
 
-# %% ../../nbs/toolbox/recipes.ipynb #72fdfbe2
+# %% ../../nbs/toolbox/recipes.ipynb #052ef76e
 LAPTOP = [
     Rule("laptop", "*", "*", {"updates": 2000, "learning_rate": 3e-3, "muon_rate": 0.01, "weight_decay": 0.05}),
     Rule("laptop", "*", BOTH, {"width": 64, "hidden": 128, "max_distance": 6, "embedding_norm": 3.0, "quick_start": True}),
     Rule("laptop", "*", DANGLE, {"layers": 3, "prefix_share": 0.06, "focus": 0.8, "context_tokens": 1024}),
     Rule("laptop", "*", TRANSFORMER, {"batch_tokens": 400, "pass_tokens": 500}),
-    Rule("laptop", "folder/*", BOTH, {"copy": True, "embedding_dropout": 0.1}),
-    Rule("laptop", "mini-cogs*", BOTH, {"updates": 800}),
+    Rule("laptop", "folder/* mini-cogs*", BOTH, {"copy": True, "hide_rate": 0.2, "warmup": 50}),
+    Rule("laptop", "mini-cogs*", BOTH, {"updates": 700}),
     Rule("laptop", COGS, BOTH, {
         "width": 96, "hidden": 192, "embedding_dropout": 0.1, "embedding_norm": 4.0,
         "word_vectors": "hf:FacebookAI/roberta-base", "freeze_embeddings": True, "copy": True,

@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['Mode', 'EMPTY', 'ENTITY', 'FIRST', 'SECOND', 'RELATIONS', 'Questions', 'make_questions', 'training_questions',
-           'second_questions', 'ToySettings', 'ToyModel', 'train_toy', 'accuracy', 'toy_experiment']
+           'second_questions', 'ToySettings', 'ToyModel', 'train_toy', 'accuracy', 'toy_experiment', 'toy_grid']
 
-# %% ../../nbs/1_problem/03_entanglement.ipynb #eff3cff5
-from dataclasses import dataclass
-from typing import Literal, get_args
+# %% ../../nbs/1_problem/03_entanglement.ipynb #aebf1027
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -120,3 +120,10 @@ def toy_experiment(settings: ToySettings, seeds: int = 10, progress: bool = Fals
                 results[mode].append(accuracy(train_toy(mode, settings, seed), second_questions()))
                 bar.update()
     return results
+
+# %% ../../nbs/1_problem/03_entanglement.ipynb #01405f99
+def toy_grid(seeds: int = 10) -> dict[str, Any]:
+    """The experiment at two widths, with and without dropout. This is the content of the record `toy`."""
+    grid = [ToySettings(width=width, dropout=dropout) for width in (32, 64) for dropout in (0.0, 0.1)]
+    cells = [{"settings": asdict(settings), "accuracy": toy_experiment(settings, seeds)} for settings in grid]
+    return {"format": 1, "torch": str(torch.__version__), "grid": cells}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Tree', 'level_layout', 'draw_nodes', 'draw_graph', 'draw_tree', 'draw_tokens']
 
-# %% ../../nbs/toolbox/diagrams.ipynb #71d655f7
+# %% ../../nbs/toolbox/diagrams.ipynb #d45d9bff
 import itertools
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
@@ -43,7 +43,8 @@ def draw_nodes(axes: Axes, graph: nx.DiGraph, places: Any, labels: Any, marked: 
             "facecolor": tint(ORANGE, 0.45) if node in marked else tint(BLUE),
             "edgecolor": "none",
         }
-        axes.text(*places[node], labels[node], ha="center", va="center", bbox=box, parse_math=False)
+        x, y = places[node]
+        axes.text(x, y, labels[node], ha="center", va="center", bbox=box, parse_math=False)
     axes.margins(0.12, 0.08)
     axes.axis("off")
 

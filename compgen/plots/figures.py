@@ -6,7 +6,7 @@
 __all__ = ['BLUE', 'ORANGE', 'GREEN', 'PINK', 'SKY', 'RED', 'GREY', 'PALETTE', 'MARKERS', 'STYLE', 'use_style', 'tint', 'heatmap',
            'seed_dots', 'depth_curves']
 
-# %% ../../nbs/toolbox/figures.ipynb #d82ada5b
+# %% ../../nbs/toolbox/figures.ipynb #c00d0c92
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +14,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
-from matplotlib.rcsetup import cycler  # type: ignore[attr-defined]
+from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
 
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
