@@ -417,6 +417,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'compgen.tasks.cogs.Cogs.read': ('2_reencode/cogs.html#cogs.read', 'compgen/tasks/cogs.py'),
                                     'compgen.tasks.cogs.Cogs.read_file': ('2_reencode/cogs.html#cogs.read_file', 'compgen/tasks/cogs.py'),
                                     'compgen.tasks.cogs.Cogs.whole_gen': ('2_reencode/cogs.html#cogs.whole_gen', 'compgen/tasks/cogs.py'),
+                                    'compgen.tasks.cogs.osm_errors': ('2_reencode/cogs.html#osm_errors', 'compgen/tasks/cogs.py'),
                                     'compgen.tasks.cogs.variable_free': ('2_reencode/cogs.html#variable_free', 'compgen/tasks/cogs.py')},
             'compgen.tasks.downloads': { 'compgen.tasks.downloads.RemoteFile': ( 'toolbox/downloads.html#remotefile',
                                                                                  'compgen/tasks/downloads.py'),

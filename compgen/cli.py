@@ -6,12 +6,15 @@
 __all__ = ['OPTIONS', 'metrics_table', 'list_command', 'data_command', 'score_command', 'run_command', 'predict_command',
            'bench_command', 'demo_command', 'Parser', 'make_parser', 'report', 'main', 'nbdev_test']
 
-# %% ../nbs/toolbox/command_line.ipynb #d3d15167
+# %% ../nbs/toolbox/command_line.ipynb #0346cd53
 import argparse
 import io
 import json
 import os
+import shutil
+import subprocess
 import sys
+import sysconfig
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -173,7 +176,7 @@ def make_parser() -> Parser:
     )
     return parser
 
-# %% ../nbs/toolbox/command_line.ipynb #726d4240
+# %% ../nbs/toolbox/command_line.ipynb #6c87c139
 def report(kind: str, message: object) -> None:
     print(f"compgen: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
 
@@ -200,13 +203,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def nbdev_test() -> Any:
+def nbdev_test() -> int:
     """nbdev's `nbdev-test`, under its older name."""
-    try:
-        from nbdev.test import nbdev_test as run_notebooks
-    except ImportError:
+    command = shutil.which("nbdev-test", path=sysconfig.get_path("scripts"))
+    if command is None:
         report(
             "error", 'nbdev_test needs the development tools; in the checkout, run: pip install -e ".[dev]"'
         )
         return 2
-    return run_notebooks()
+    return subprocess.call([command, *sys.argv[1:]])

@@ -7,6 +7,7 @@ import pytest
 import torch
 from conftest import ROOT, assert_refused, read_result
 
+from compgen.cli import nbdev_test
 from compgen.experiments.runs import run
 from compgen.plots.tables import Table
 from compgen.registry import MODELS, TASKS
@@ -148,3 +149,10 @@ assert "torch" in sys.modules and not {"nbdev", "fastcore", "IPython"} & sys.mod
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+def test_nbdev_test_passes_on_its_arguments_or_names_the_extra(monkeypatch, capfd):
+    monkeypatch.setattr(sys, "argv", ["nbdev_test", "--help"])
+    assert nbdev_test() == 0 and "usage" in capfd.readouterr().out
+    monkeypatch.setattr("shutil.which", lambda *_, **__: None)
+    assert nbdev_test() == 2 and ".[dev]" in capfd.readouterr().err

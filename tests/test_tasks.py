@@ -53,11 +53,13 @@ def test_scores_by_group_and_depth():
         ("Nell", "Nell"),
         ("LAMBDA a . stoat ( a )", "LAMBDA a . stoat ( a )"),
         (
-            "* yak ( x _ 1 ) ; long . agent ( x _ 2 , x _ 1 ) AND long . xcomp ( x _ 2 , x _ 4 ) AND hum . agent ( x _ 4 , x _ 1 )",
+            "* yak ( x _ 1 ) ; long . agent ( x _ 2 , x _ 1 ) AND long . xcomp ( x _ 2 , x _ 4 ) "
+            "AND hum . agent ( x _ 4 , x _ 1 )",
             "agent ( long , * yak ) AND xcomp ( long , hum ) AND agent ( hum , * yak )",
         ),
         (
-            "* raft ( x _ 10 ) ; newt ( x _ 1 ) AND newt . nmod . beside ( x _ 1 , x _ 10 ) AND hum . agent ( x _ 11 , x _ 1 )",
+            "* raft ( x _ 10 ) ; newt ( x _ 1 ) AND newt . nmod . beside ( x _ 1 , x _ 10 ) "
+            "AND hum . agent ( x _ 11 , x _ 1 )",
             "beside ( newt , * raft ) AND agent ( hum , newt )",
         ),
     ],

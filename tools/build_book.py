@@ -33,12 +33,13 @@ def main() -> None:
     shutil.rmtree(STAGE, ignore_errors=True)
     subprocess.run([Path(sys.executable).with_name("nbdev-proc-nbs")], cwd=ROOT, check=True)
     shutil.copytree(ROOT / "docs", STAGE / "docs")
+    # Links between nbs/ and docs/ are written for the repository, where the two stand side by side.
     for page in [
         *(STAGE / "docs").glob("*.md"),
-        STAGE / "index.ipynb",
-    ]:  # links that cross between nbs/ and docs/
+        *STAGE.rglob("*.ipynb"),
+    ]:
         text = page.read_text(encoding="utf-8").replace("](../nbs/", "](../")
-        page.write_text(text.replace("](../docs/", "](docs/"), encoding="utf-8")
+        page.write_text(text.replace("../docs/", "docs/"), encoding="utf-8")
     subprocess.run(["quarto", "render", "--no-execute"], cwd=STAGE, check=True)
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGE / SITE.name, SITE)

@@ -28,9 +28,7 @@ def main() -> None:
         str(path) for path in fresh.keys() | present.keys() if fresh.get(path) != present.get(path)
     )
     if stale:
-        sys.exit(
-            f"Not what the notebooks export: {', '.join(stale)}. Run `make export`; delete modules that have no notebook."
-        )
+        sys.exit(f"Stale: {', '.join(stale)}. Run `make export`, and delete stray modules.")
     print(f"The export is current ({len(fresh)} modules).")
 
 

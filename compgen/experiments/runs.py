@@ -6,7 +6,7 @@
 __all__ = ['Plan', 'check_lengths', 'make_plan', 'prepare', 'fit', 'current_commit', 'provenance', 'train_in_folder', 'evaluate',
            'training_seconds', 'run', 'run_plan']
 
-# %% ../../nbs/toolbox/runs.ipynb #0494cdc1
+# %% ../../nbs/toolbox/runs.ipynb #1cc50b27
 import hashlib
 import json
 import platform
@@ -29,10 +29,10 @@ from ..storage import write_json
 from ..tasks.base import Example, Metrics, Task
 from ..tasks.lookup import get_task
 from ..tasks.predictions import write_predictions
+from ..training.augmentation import joined_rows, without_words
 from ..training.batching import Pair
 from ..training.checkpoints import save_weights
 from ..training.devices import choose_device, describe_hardware
-from ..training.augmentation import joined_rows, without_words
 from ..training.loop import CHECKPOINT, LOG, train
 from ..training.prediction import Predictor
 from ..training.rare_words import rare_copied_words
