@@ -108,8 +108,8 @@ def test_the_facts_about_cogs_that_the_book_states():
     assert sum(not known >= set(row.source.split()) for row in gen) == 22
 
     def preposition_too_early(row):
-        labels = [label for label, _, _ in read_form(row.target)]
-        return any(label in PREPOSITIONS for label in labels) and labels[-1] not in PREPOSITIONS
+        kinds = [label in PREPOSITIONS for label, _, _ in read_form(row.target)]
+        return kinds != sorted(kinds)
 
     sentences = [row for row in train if row.category != "primitive"]
     assert not any(map(preposition_too_early, sentences))

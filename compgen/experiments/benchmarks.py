@@ -6,7 +6,7 @@
 __all__ = ['EXACT_PREFIXES', 'LossPath', 'PATHS', 'SIZES', 'BENCHMARKS', 'backward', 'seconds_for', 'time_paths',
            'peak_saved_megabytes', 'measure_memory', 'variants', 'time_to_target', 'bench_dangle', 'benchmark_tables']
 
-# %% ../../nbs/toolbox/benchmarks.ipynb #80a9e9cc
+# %% ../../nbs/toolbox/benchmarks.ipynb #9cd4f460
 import statistics
 import time
 from collections import Counter
@@ -32,7 +32,7 @@ EXACT_PREFIXES = 2
 LossPath = Callable[[Dangle, Batch], Iterator[Tensor]]
 PATHS: dict[str, LossPath] = {"loop": Reencoder.loss_parts, "exact": Dangle.loss_parts}
 SIZES: dict[str, dict[str, Any]] = {
-    "laptop": {"model": DangleSettings(width=96, hidden=192, layers=3, max_distance=6), "rows": 16, "batches": 4, "repeats": 3, "targets": [25, 50, 100, 212], "seeds": 3, "updates": 4000},
+    "laptop": {"model": DangleSettings(width=96, hidden=192, layers=3, max_distance=6), "rows": 16, "batches": 3, "repeats": 3, "targets": [25, 50, 100, 212], "seeds": 1, "updates": 1500},
     "smoke": {"model": DangleSettings(width=16, hidden=16, layers=2, context_tokens=256), "rows": 2, "batches": 1, "repeats": 1, "targets": [10, 30], "seeds": 1, "updates": 5},
 }  # fmt: skip
 
@@ -164,7 +164,7 @@ def bench_dangle(scale: str = "laptop", device: str = "auto", progress: bool = F
 
 BENCHMARKS = {"dangle": bench_dangle}
 
-# %% ../../nbs/toolbox/benchmarks.ipynb #c17c6c9f
+# %% ../../nbs/toolbox/benchmarks.ipynb #4c501106
 def benchmark_tables(record: dict[str, Any]) -> dict[str, Table]:
     """The measurements of `bench_dangle`, as tables called `speed`, `sampling` and `memory`."""
     speed = [
@@ -176,14 +176,10 @@ def benchmark_tables(record: dict[str, Any]) -> dict[str, Table]:
     sampling = []
     for name, seeds in runs.items():
         each = ", ".join(f"{run['seconds']:.0f}" + " (not reached)" * (not run["reached"]) for run in seeds)
-        measured = all(run["reached"] for run in seeds + runs["all prefixes"])
+        ratio = "" if all(run["reached"] for run in runs["all prefixes"]) else "more than "
+        ratio += f"{means['all prefixes'] / means[name]:.2f}x"
         sampling.append(
-            (
-                name,
-                each,
-                means[name],
-                f"{means['all prefixes'] / means[name]:.2f}x" if measured else "unknown",
-            )
+            (name, each, means[name], ratio if all(run["reached"] for run in seeds) else "unknown")
         )
     memory = [
         (length, round(peak["loop"]), round(peak["exact"]))

@@ -41,7 +41,7 @@ REPORTING = {"said": "say", "claimed": "claim", "guessed": "guess", "feared": "f
 REPORTING |= {"sensed": "sense", "forgot": "forget", "wrote": "write", "denied": "deny"}
 LEMMAS = INTRANSITIVE | TRANSITIVE | REPORTING
 
-# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #31990dd2
+# %% ../../nbs/1_problem/01_compositional_generalization.ipynb #ce3bc124
 @dataclass(frozen=True)
 class Phrase:
     words: str
@@ -56,7 +56,7 @@ def noun(word: str, determiner: str = "") -> Phrase:
 
 def modified(base: Phrase, preposition: str, place: Phrase) -> Phrase:
     """NP -> determiner noun preposition NP"""
-    edges = [(preposition, base.head, place.head), *place.edges]
+    edges = [*base.edges, (preposition, base.head, place.head), *place.edges]
     return Phrase(f"{base.words} {preposition} {place.words}", base.head, edges)
 
 # %% ../../nbs/1_problem/01_compositional_generalization.ipynb #9b41c272
