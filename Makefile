@@ -47,3 +47,4 @@ export: $(VENV)/.dev ## format the notebooks and write the library from them
 notebooks: export ## run the notebooks and save their outputs
 	$(BIN)/python tools/run_notebooks.py --save
 	$(BIN)/nbdev-clean
+	$(BIN)/python tools/draw_readme_figure.py

@@ -67,6 +67,8 @@ def test_every_form_reads_the_same(tmp_path, name):
         ("x.tsv", "a\tb\n\nc\t\n", 3, "no target"),
         ("x.tsv", "a title without a header\na\tb\n", 1, "no target"),
         ("x.tsv", "a\tb\n\tc\n", 2, "no source"),
+        ("x.tsv", "a,b\n", 1, "a tab"),
+        ("x.tsv", "target\tcategory\na\tb\n", 1, "both a source and a target"),
         ("x.tsv", "", 1, "no examples"),
         ("x.tsv", "source\ttarget\n", 1, "no examples"),
         ("x.tsv", "a\tb\tc\td\n", 1, "more than 3 columns"),
@@ -95,6 +97,12 @@ def test_column_names_below_real_rows_are_data(tmp_path):
     write(tmp_path, "x.tsv", "a\tb\ninput\toutput\n")
     with pytest.warns(CompgenWarning, match="train.tsv:2"):
         assert [row.source for row in get_task(tmp_path).load("train")] == ["a", "input"]
+
+
+def test_a_tsv_that_a_spreadsheet_quoted_gets_a_warning(tmp_path):
+    write(tmp_path, "x.tsv", '"source"\t"target"\n"a"\t"b"\n')
+    with pytest.warns(CompgenWarning, match="save it as CSV"):
+        assert get_task(tmp_path).load("train")[0].source == '"a"'
 
 
 def test_each_split_loads_without_the_others(cli, task_folder):

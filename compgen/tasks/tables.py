@@ -135,7 +135,7 @@ FORMATS: dict[str, Callable[[Sequence[str], Path], list[Row]]] = {
     ".jsonl": json_rows,
 }
 
-# %% ../../nbs/toolbox/tables.ipynb #ef7fa2bb
+# %% ../../nbs/toolbox/tables.ipynb #f712273e
 def find_header(rows: Sequence[Row], lines: Sequence[str], suffix: str) -> int | None:
     """The index of the header among the rows, if nothing but a title stands above it."""
     for index, row in enumerate(rows):
@@ -156,16 +156,20 @@ def read_examples(path: Path) -> list[Example]:
     columns, width = {"source": 0, "target": 1, "category": 2}, 3
     if (header := find_header(rows, lines, suffix)) is not None:
         columns, width = named_columns(rows[header].cells), len(rows[header].cells)
+        if suffix == ".tsv" and rows[header].text(columns["source"]).startswith('"'):
+            warn(
+                f"{path}: the header is quoted, but quotes in a TSV file stay text; save it as CSV to drop them"
+            )
         rows = rows[header + 1 :]
+    elif rows and len(named_columns(rows[0].cells)) == rows[0].filled > 1:
+        raise UserError(f"{path}:{rows[0].line}: this header needs both a source and a target column")
     require(bool(rows), f"{path}:1: the file has no examples; each row needs a source and a target")
-    examples = []
+    examples, layout = [], "separated by a tab" if suffix == ".tsv" else "in two fields"
     for row in rows:
         where = f"{path}:{row.line}"
         source, target, category = (row.text(columns.get(role)) for role in COLUMN_NAMES)
         require(bool(source), f"{where}: this row has no source")
-        require(
-            bool(target), f"{where}: this row has no target; a row is a source and a target, in two columns"
-        )
+        require(bool(target), f"{where}: this row has no target; a row is a source and a target, {layout}")
         extra = Row(row.line, row.cells[width:]).filled
         require(
             not extra,

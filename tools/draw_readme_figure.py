@@ -1,0 +1,13 @@
+"""Draw the README's figure from the COGS records."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from compgen.experiments.records import depth_figure, load_records
+from compgen.plots.figures import use_style
+
+if __name__ == "__main__":
+    use_style()
+    depth_figure(load_records("cogs", ["transformer", "dangle"]), figure := Figure(figsize=(7.5, 2.7)))
+    figure.savefig(Path(__file__).resolve().parents[1] / "docs" / "cogs-depth.png")
