@@ -8,7 +8,9 @@ format:
     css: styles.css
     toc: true
     html-math-method: katex
-    code-overflow: scroll
+    code-overflow: wrap
+    grid:
+      body-width: 900px
     highlight-style: github
 
 website:

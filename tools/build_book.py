@@ -43,9 +43,7 @@ def main() -> None:
     subprocess.run(["quarto", "render", "--no-execute"], cwd=STAGE, check=True)
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGE / SITE.name, SITE)
-    print(
-        "The site is in _docs. To read it, with search: python3 -m http.server --bind 127.0.0.1 --directory _docs"
-    )
+    print("The site is in _docs. Serve it with: python3 -m http.server --bind 127.0.0.1 --directory _docs")
 
 
 if __name__ == "__main__":
