@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import pytest
 from conftest import ROOT, needs, needs_cfq, needs_cognition, needs_cogs
+from fingerprints import FINGERPRINTS, fingerprint, recorded_recipes
 
 from compgen.experiments import permutation_benchmark, remoto_benchmark
 from compgen.experiments.benchmarks import SIZES, variants
@@ -38,6 +39,17 @@ def test_no_setting_has_changed_since_a_run(name):
     assert stored.differences(current) == {}
     for name in BUDGETS:  # they leave the loss alone, but decide which random numbers are drawn
         assert stored.settings().get(name) == current.settings().get(name)
+
+
+RECIPES = recorded_recipes()
+
+
+@pytest.mark.xdist_group("fingerprints")  # many records have one recipe, which is computed once
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_code_still_computes_what_it_did_for_a_record(name):
+    stored = json.loads(FINGERPRINTS.read_text())
+    assert name in stored, "run `python tools/fingerprints.py` with the code that made this record"
+    assert fingerprint(RECIPES[name]) == pytest.approx(stored[name], rel=2e-4), "make the record again"
 
 
 REMOTO, TAGGERS = ["remoto-soft", "remoto-hard"], ["lstm-tagger", "sinkhorn-tagger"]

@@ -1,14 +1,10 @@
 """The API reference and the search for dead links: the parts of the site that need no browser or Quarto."""
 
 import re
-import sys
 
 import pytest
-from conftest import ROOT
-
-sys.path.insert(0, str(ROOT / "tools"))
-
 from api_reference import ENTRY_POINTS, escape, write_reference
+from conftest import ROOT
 from site_links import dead_links
 
 SHAPES = '''"""Shapes in [i, j)."""
