@@ -1,52 +1,67 @@
 # Every target sets up what it needs, in .venv. `make help` lists them.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
-export PATH := $(BIN):$(PATH)
+# Relative, so that the checkout may lie in a path with spaces.
+BIN := $(VENV)/bin
 # Packages are compiled when first imported, and not all at installation; so Python must be able to keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-DEPENDENCIES := settings.ini setup.py pyproject.toml constraints.txt
+DEPENDENCIES := settings.ini setup.py pyproject.toml constraints.txt $(VENV)/pyvenv.cfg
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
-.PHONY: help demo test gpu-check book lab export notebooks
+.PHONY: help demo test gpu-check book lab export notebooks always check-types check-wheel check-notebooks
 
 help:
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+# An environment whose Python is gone or too old is made again.
+$(VENV)/pyvenv.cfg: always
+	@$(BIN)/python $(NEW_ENOUGH) 2>/dev/null || { \
+		$(PYTHON) $(NEW_ENOUGH) || { echo "compgen needs Python 3.11 or later; name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 2; }; \
+		$(PYTHON) -m venv $(if $(wildcard $@),--clear) $(VENV) || { rm -f $(BIN)/python; exit 2; }; }
 
-$(VENV)/.library: $(DEPENDENCIES) | $(BIN)/python
+$(VENV)/.library: $(DEPENDENCIES)
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.dev: $(DEPENDENCIES) | $(BIN)/python
-	$(INSTALL) --editable ".[dev]"
+$(VENV)/.test: $(DEPENDENCIES)
+	$(INSTALL) --editable ".[test]"
 	touch $@ $(VENV)/.library
+
+$(VENV)/.dev: $(DEPENDENCIES)
+	$(INSTALL) --editable ".[dev]"
+	touch $@ $(VENV)/.test $(VENV)/.library
 
 demo: $(VENV)/.library ## the toy experiment, Transformer against DANGLE, and ReMoto, into runs/demo
 	$(BIN)/compgen demo
 
-test: $(VENV)/.dev ## every check: export, lint, types, the wheel, notebooks, tests
+test: $(VENV)/.test ## every check: export, lint, types, the wheel, notebooks, tests
 	$(BIN)/python tools/check_export.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/python tools/check_wheel.py
-	$(BIN)/python tools/run_notebooks.py
+	$(MAKE) --no-print-directory --jobs 3 check-types check-wheel check-notebooks
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+check-types:
+	$(BIN)/mypy
+
+check-wheel:
+	OMP_NUM_THREADS=1 $(BIN)/python tools/check_wheel.py
+
+check-notebooks:
+	$(BIN)/python tools/run_notebooks.py
 
 gpu-check: ## compare a GPU with the CPU and time it; installs and downloads nothing
 	HF_HUB_OFFLINE=1 $(or $(wildcard $(BIN)/python),$(PYTHON)) -m compgen gpu-check --out data/results/gpu-check.json $(ARGS)
 
-book: $(VENV)/.dev ## build the site into _docs; with CHECK=1, also check every page in a browser
+book: $(VENV)/.test ## build the site into _docs; with CHECK=1, also check every page in a browser
 	$(BIN)/python tools/build_book.py
 	$(if $(filter 1,$(CHECK)),$(BIN)/python tools/check_site.py)
 
 lab: $(VENV)/.dev ## open the notebooks in JupyterLab
-	$(BIN)/jupyter lab nbs
+	. $(BIN)/activate && jupyter lab nbs
 
-export: $(VENV)/.dev ## format the notebooks and write the library from them
+export: $(VENV)/.test ## format the notebooks and write the library from them
 	$(BIN)/ruff format .
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export

@@ -17,7 +17,8 @@ setup(
     install_requires=listed("requirements"),
     extras_require={
         "pretrained": listed("pretrained_requirements"),
-        "dev": listed("pretrained_requirements") + listed("dev_requirements"),
+        "test": listed("pretrained_requirements") + listed("test_requirements"),
+        "dev": listed("pretrained_requirements") + listed("test_requirements") + listed("dev_requirements"),
     },
     entry_points={"console_scripts": listed("console_scripts"), "nbdev": ["compgen=compgen._modidx:d"]},
 )

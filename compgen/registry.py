@@ -4,13 +4,12 @@
 
 # %% auto #0
 __all__ = ['COGS', 'ARITHMETIC', 'COGNITION', 'CFQ', 'TASKS', 'TRANSFORMER', 'DANGLE', 'REMOTO', 'TAGGING', 'ENCODER_DECODER',
-           'MODELS', 'BENCHMARKS', 'Entry', 'look_up', 'register_model']
+           'MODELS', 'BENCHMARKS', 'Entry', 'look_up']
 
 # %% ../nbs/toolbox/registry.ipynb #550302cc
 import importlib
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from .errors import require, unknown_name
@@ -18,11 +17,13 @@ from .errors import require, unknown_name
 
 @dataclass(frozen=True)
 class Entry:
-    """Something named as `module:name` (or a class itself), what it is, and the options that its name fixes."""
+    """Something named as `module:name` (or what makes it), what it is, and the options that its name fixes."""
 
-    path: str | type
+    path: str | Callable[..., Any]
     description: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    like: str = ""  # the built-in task or model whose recipes it takes
+    budgets: tuple[str, ...] = ()  # a model's own settings that only bound its memory
 
     def load(self) -> Any:
         if not isinstance(self.path, str):
@@ -36,6 +37,14 @@ def look_up(kind: str, name: str, entries: Mapping[str, Entry]) -> Entry:
     if name not in entries:
         raise unknown_name(kind, name, entries)
     return entries[name]
+
+# %% ../nbs/toolbox/registry.ipynb #e2b56eeb
+def _check_new_name(kind: str, name: str, like: str, entries: Mapping[str, Entry]) -> None:
+    """Refuse to replace a built-in entry, or to be `like` anything but one."""
+    built_in = [known for known, entry in entries.items() if isinstance(entry.path, str)]
+    require(name not in built_in, f"{name} is a built-in {kind}; choose another name")
+    if like and like not in built_in:
+        raise unknown_name(f"built-in {kind}", like, built_in)
 
 # %% ../nbs/toolbox/registry.ipynb #ec9a60f6
 COGS, ARITHMETIC = "compgen.tasks.cogs:Cogs", "compgen.tasks.arithmetic"
@@ -90,18 +99,21 @@ TASKS = {
 
 TRANSFORMER, DANGLE = "compgen.models.transformer:Transformer", "compgen.models.dangle:Dangle"
 REMOTO, TAGGING = "compgen.models.remoto:Remoto", {"decoder": "tagging"}
+_CONTEXTS = ("context_tokens",)
 ENCODER_DECODER = "compgen.models.dangle_encdec:EncoderDecoderDangle"
 MODELS = {
     "transformer": Entry(TRANSFORMER, "encoder-decoder Transformer, relative positions"),
     "transformer-abs": Entry(TRANSFORMER, "the same, with sinusoidal positions", {"positions": "absolute"}),
-    "dangle": Entry(DANGLE, "encoder-only DANGLE, relative positions"),
-    "dangle-abs": Entry(DANGLE, "the same, with sinusoidal positions", {"positions": "absolute"}),
-    "dangle-encdec": Entry(ENCODER_DECODER, "encoder-decoder DANGLE, relative positions"),
+    "dangle": Entry(DANGLE, "encoder-only DANGLE, relative positions", budgets=_CONTEXTS),
+    "dangle-abs": Entry(
+        DANGLE, "the same, with sinusoidal positions", {"positions": "absolute"}, budgets=_CONTEXTS
+    ),
+    "dangle-encdec": Entry(ENCODER_DECODER, "encoder-decoder DANGLE, relative positions", budgets=_CONTEXTS),
     "dangle-encdec-abs": Entry(
-        ENCODER_DECODER, "the same, with sinusoidal positions", {"positions": "absolute"}
+        ENCODER_DECODER, "the same, with sinusoidal positions", {"positions": "absolute"}, budgets=_CONTEXTS
     ),
     "roberta-dangle": Entry(
-        "compgen.models.roberta_dangle:RobertaDangle", "DANGLE from a pretrained encoder"
+        "compgen.models.roberta_dangle:RobertaDangle", "DANGLE from a pretrained encoder", budgets=_CONTEXTS
     ),
     "roberta": Entry("compgen.models.roberta:Roberta", "a pretrained encoder with a new decoder"),
     "t5": Entry("compgen.models.t5:T5", "a pretrained encoder-decoder"),
@@ -118,28 +130,12 @@ MODELS = {
         REMOTO, "Sinkhorn reordering, then a token for each slot", TAGGING | {"order": "sinkhorn"}
     ),
 }
-
-# %% ../nbs/toolbox/registry.ipynb #40a68d77
-def register_model(name: str, model_class: type, description: str = "") -> None:
-    """Make a subclass of `Model` known by this name, in this process. A name of your own may be given again."""
-    require(
-        bool(re.fullmatch(r"\w[\w-]*", name)), f"a model's name is letters, digits, - and _, not {name!r}"
-    )
-    require(
-        name not in MODELS or not isinstance(MODELS[name].path, str),
-        f"{name} is a built-in model; choose another name",
-    )
-    require(
-        is_dataclass(getattr(model_class, "Settings", None)),
-        f"{model_class.__name__}.Settings must be a dataclass",
-    )
-    MODELS[name] = Entry(model_class, description)
+_MODEL_BUDGETS = tuple(dict.fromkeys(name for entry in MODELS.values() for name in entry.budgets))
 
 # %% ../nbs/toolbox/registry.ipynb #7b1a4b36
 BENCHMARKS = {
-    "dangle": Entry("compgen.experiments.benchmarks:BENCHMARK", "the exact and the sampled path"),
-    "permutations": Entry(
-        "compgen.experiments.permutation_benchmark:BENCHMARK", "marginals and their gradient"
-    ),
-    "remoto": Entry("compgen.experiments.remoto_benchmark:BENCHMARK", "a whole training step"),
+    "dangle": Entry("compgen.performance.dangle:BENCHMARK", "the exact and the sampled path"),
+    "permutations": Entry("compgen.performance.reordering:BENCHMARK", "marginals and their gradient"),
+    "remoto": Entry("compgen.performance.reordering:_REMOTO_BENCHMARK", "a whole training step"),
 }
+_ENTANGLEMENT = Entry("compgen.reports.entanglement:measure_run", "the variances of a finished run")

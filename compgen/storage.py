@@ -8,6 +8,8 @@ __all__ = ['PARTIAL', 'write_atomically', 'write_json', 'read_json']
 # %% ../nbs/toolbox/storage.ipynb #c24b6ee9
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +18,26 @@ from .errors import UserError
 PARTIAL = ".partial"
 
 
+@contextmanager
+def _replacing(path: Path, shared: bool = False) -> Iterator[Path]:
+    """A place to write to, which becomes `path` if the block ends without an error."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}{PARTIAL}" if shared else path.name + PARTIAL)
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_atomically(path: Path, content: bytes | str, shared: bool = False) -> None:
     """Replace the file at `path` with `content` (text is stored as UTF-8), or leave it as it was.
 
     `shared` says that other processes may be writing the same file.
     """
-    partial = path.with_name(f"{path.name}.{os.getpid()}{PARTIAL}" if shared else path.name + PARTIAL)
-    try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with _replacing(path, shared) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_json(path: Path, value: Any) -> None:

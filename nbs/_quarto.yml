@@ -69,4 +69,22 @@ website:
         href: api/index.md
         contents: api/*.md
       - section: Toolbox
-        contents: toolbox/*.ipynb
+        contents:
+          - toolbox/index.ipynb
+          - { section: cli, contents: "toolbox/cli/*.ipynb" }
+          - { section: book, contents: "toolbox/book/*.ipynb" }
+          - { section: reports, contents: "toolbox/reports/*.ipynb" }
+          - { section: performance, contents: "toolbox/performance/*.ipynb" }
+          - { section: experiments, contents: "toolbox/experiments/*.ipynb" }
+          - { section: training, contents: "toolbox/training/*.ipynb" }
+          - { section: analysis, contents: "toolbox/analysis/*.ipynb" }
+          - { section: plots, contents: "toolbox/plots/*.ipynb" }
+          - { section: models, contents: "toolbox/models/*.ipynb" }
+          - { section: tasks, contents: "toolbox/tasks/*.ipynb" }
+          - { section: permutations, contents: "toolbox/permutations/*.ipynb" }
+          - toolbox/registry.ipynb
+          - toolbox/errors.ipynb
+          - toolbox/storage.ipynb
+          - toolbox/progress.ipynb
+          - toolbox/moves.ipynb
+          - toolbox/main.ipynb

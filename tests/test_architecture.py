@@ -1,25 +1,37 @@
-"""Imports point one way, from the command line down."""
+"""Imports point one way, from the command line down, and the toolbox mirrors the package."""
 
 import ast
+import json
+import re
 
+import pytest
 from conftest import ROOT
 
-SHARED = {"errors", "storage", "settings", "registry", "progress", "__version__"}
+PACKAGE = ROOT / "compgen"
+SHARED = {"errors", "storage", "registry", "progress", "__version__"}
+INTERFACES = {"models.base", "models.vocabulary"}
+BELOW_REPORTS = {"experiments", "training", "analysis", "plots", "models", "tasks", "permutations"}
 MAY_IMPORT = {
-    "cli": {"experiments", "training", "plots", "tasks"},
-    "experiments": {"training", "analysis", "plots", "models", "tasks", "permutations"},
-    "training": {"models.base", "models.vocabulary", "tasks.downloads"},
-    "analysis": {"models.base", "models.vocabulary"},
-    "plots": set(),
+    "__init__": {"_moves"},
+    "__main__": {"cli"},
+    "cli": {"book", "reports", "performance", "experiments", "training", "plots", "tasks"},
+    "book": {"reports", "performance", *BELOW_REPORTS},
+    "reports": BELOW_REPORTS,
+    "performance": BELOW_REPORTS,
+    "experiments": {"training", *INTERFACES, "tasks.base", "tasks.lookup", "tasks.readers"},
+    "training": {*INTERFACES, "tasks.downloads"},
+    "analysis": INTERFACES,
     "models": {"permutations"},
-    "tasks": set(),
-    "permutations": set(),
 }
+WITHOUT_TORCH = SHARED | {"__init__", "__main__", "_moves", "cli", "tasks", "plots"}
+MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
-def imports_of(path):
-    package = path.relative_to(ROOT).parts[:-1]
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imports_of(module, source):
+    """What the source imports when it runs, anywhere in it."""
+    package, tree = ("compgen", *module.parts[:-1]), ast.parse(source)
+    tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING:")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -27,18 +39,50 @@ def imports_of(path):
             yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
 
 
-def test_imports_point_one_way():
-    checked = 0
-    for path in (ROOT / "compgen").rglob("[!_]*.py"):
-        part = path.relative_to(ROOT / "compgen").parts[0].removesuffix(".py")
-        allowed = {part} | MAY_IMPORT.get(part, set()) | (set() if part == "permutations" else SHARED)
-        for name in imports_of(path):
-            if name.startswith("compgen."):
-                checked += 1
-                assert any(f"{name}.".startswith(f"compgen.{prefix}.") for prefix in allowed), (
-                    f"{path} imports {name}"
-                )
-            assert not (name.startswith("torch") and part in SHARED | {"cli", "tasks", "plots"}), (
-                f"{path} imports {name}"
-            )
-    assert checked > 100
+def forbidden_imports(module, source):
+    part = module.parts[0].removesuffix(".py")
+    allowed = {part} | MAY_IMPORT.get(part, set()) | (set() if part == "permutations" else SHARED)
+    return [
+        name
+        for name in imports_of(module, source)
+        if (name.split(".")[0] == "torch" and part in WITHOUT_TORCH)
+        or (
+            name.split(".")[0] == "compgen"
+            and not any(f"{name}.".startswith(f"compgen.{prefix}.") for prefix in allowed)
+        )
+    ]
+
+
+@pytest.mark.parametrize("module", MODULES, ids=str)
+def test_imports_point_one_way(module):
+    assert forbidden_imports(module, (PACKAGE / module).read_text(encoding="utf-8")) == []
+
+
+@pytest.mark.parametrize(
+    ("module", "source"),
+    [
+        ("permutations/__init__.py", "from ..errors import require"),
+        ("cli/__init__.py", "import torch"),
+        ("experiments/runs.py", "def run():\n    from compgen.models.dangle import Dangle"),
+        ("experiments/runs.py", "from ..reports import studies"),
+        ("tasks/base.py", "import compgen"),
+    ],
+)
+def test_an_import_that_points_upwards_is_found(module, source):
+    [module] = [found for found in MODULES if found.as_posix() == module]
+    assert forbidden_imports(module, source)
+
+
+def test_each_toolbox_notebook_lies_where_its_module_does():
+    toolbox = ROOT / "nbs" / "toolbox"
+    notebooks = [path for path in toolbox.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts]
+    sidebar = (ROOT / "nbs" / "_quarto.yml").read_text(encoding="utf-8")
+    assert notebooks
+    for path in notebooks:
+        sources = ("".join(cell["source"]) for cell in json.loads(path.read_text(encoding="utf-8"))["cells"])
+        [module] = re.findall(r"#\| default_exp (\S+)", "\n".join(sources))
+        place = path.relative_to(toolbox).with_suffix("").as_posix().replace("00_", "")
+        assert place.split("/") == [
+            part.strip("_") for part in module.replace("__init__", "index").split(".")
+        ]
+        assert f"toolbox/{path.name if path.parent == toolbox else path.parent.name + '/*'}" in sidebar

@@ -5,10 +5,11 @@ import math
 import pytest
 import torch
 
-from compgen.models.embeddings import EmbeddingSettings, OutputLayer
+from compgen.models.layers import EmbeddingSettings
 from compgen.models.transformer import (
     Attention,
     EncoderLayer,
+    OutputLayer,
     TransformerSettings,
     distance_labels,
     sinusoids,

@@ -7,9 +7,9 @@ import pytest
 from conftest import ROOT
 
 import compgen
-from compgen.experiments.permutation_benchmark import speed_up
-from compgen.experiments.recipe import Recipe
-from compgen.experiments.records import exact_match_by_seed, load_record, load_records, score_table
+from compgen.book.records import exact_match_by_seed, load_record, load_records, score_table
+from compgen.experiments.settings import Recipe
+from compgen.performance.reordering import speed_up
 from compgen.plots.tables import mean_and_spread
 from compgen.registry import MODELS
 

@@ -13,9 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compgen.experiments.runs import run
-from compgen.tasks import cfq_archive
-from compgen.tasks.cfq import Cfq, same_clauses
-from compgen.tasks.sparql import INVERSES, expand_query, group_query, invert_relations
+from compgen.tasks import cfq
+from compgen.tasks.cfq import INVERSES, Cfq, expand_query, group_query, invert_relations, same_clauses
 
 RECORDS = [
     (
@@ -125,13 +124,11 @@ def install(folder, monkeypatch, copies=1, splits_first=False, damage=lambda dat
             member, content = tarfile.TarInfo(name), json.dumps(members[name]).encode()
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    path, data = folder / cfq_archive.ARCHIVE.name, damage(buffer.getvalue())
+    path, data = folder / cfq.ARCHIVE.name, damage(buffer.getvalue())
     path.parent.mkdir()
     path.write_bytes(data)
     monkeypatch.setenv("COMPGEN_DATA", str(folder))
-    monkeypatch.setattr(
-        cfq_archive, "ARCHIVE", replace(cfq_archive.ARCHIVE, checksum=hashlib.sha256(data).hexdigest())
-    )
+    monkeypatch.setattr(cfq, "ARCHIVE", replace(cfq.ARCHIVE, checksum=hashlib.sha256(data).hexdigest()))
     return path
 
 
@@ -148,9 +145,17 @@ def test_the_archive_is_tokenized_and_read_once(cli, tmp_path, monkeypatch, spli
     assert ". M1 M2 film.director.film ?x0 }" in cli("data", "cfq/mcd2/inverted", "--split", "test").out
 
 
+def test_a_pack_has_the_rows_and_not_the_archive(cli, tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+    rows = Cfq(2).load("test")
+    assert cli("pack", "cfq/mcd2", "--models", "dangle", "--out", tmp_path / "pack").out.count(".tsv.gz") == 3
+    monkeypatch.setenv("COMPGEN_DATA", str(tmp_path / "pack"))
+    assert Cfq(2).files() == [] and Cfq(2).load("test") == rows
+
+
 def test_a_data_folder_that_cannot_be_written_is_still_read(tmp_path, monkeypatch):
     path = install(tmp_path, monkeypatch)
-    path.with_name(f"extracted-{cfq_archive.ARCHIVE.checksum[:8]}").touch()  # in the way of the kept copy
+    path.with_name(f"extracted-{cfq.ARCHIVE.checksum[:8]}").touch()  # in the way of the kept copy
     assert Cfq(2).sizes() == {"train": 2, "dev": 1, "test": 1}
 
 
@@ -158,7 +163,7 @@ def test_memory_does_not_grow_with_the_fields_that_are_not_needed(tmp_path, monk
     path = install(tmp_path, monkeypatch, copies=1000)  # 60 MB of JSON
     tracemalloc.start()
     try:
-        cfq_archive.read_archive(path)
+        cfq.read_archive(path)
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()

@@ -12,8 +12,17 @@ from conftest import needs_cognition
 from compgen.errors import UserError
 from compgen.experiments.runs import run
 from compgen.tasks import cognition
-from compgen.tasks.cognition import FILES, KINDS, Cognition, chinese_bleu
-from compgen.tasks.compounds import MODIFIERS, compound_error, read_lexicon, roles, unsegmented
+from compgen.tasks.cognition import (
+    FILES,
+    KINDS,
+    MODIFIERS,
+    Cognition,
+    chinese_bleu,
+    compound_error,
+    read_lexicon,
+    roles,
+    unsegmented,
+)
 from compgen.tasks.downloads import data_folder
 
 LEXICON = read_lexicon(

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compgen.experiments.benchmarks import peak_saved_megabytes
 from compgen.models.base import Batch
 from compgen.models.dangle import Dangle, DangleSettings, draw_prefixes
 from compgen.models.reencoding import Reencoder, context_labels, context_positions, make_contexts
 from compgen.models.vocabulary import PAD, START
+from compgen.performance.dangle import peak_saved_megabytes
 
 PAIRS = [([4, 5, 6], [7, 8, 9, 4, 5]), ([7], [8])]
 

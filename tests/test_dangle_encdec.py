@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from compgen.experiments.recipe import Recipe
 from compgen.experiments.recipes import recipe_settings
+from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch
 from compgen.models.dangle_encdec import EncoderDecoderDangle, EncoderDecoderSettings
 from compgen.models.reencoding import make_contexts

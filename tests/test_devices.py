@@ -11,14 +11,15 @@ from conftest import assert_refused, read_result
 from device_guard import DeviceGuard
 
 from compgen.errors import CompgenWarning, TrainingDiverged, UserError
-from compgen.experiments import device_checks, gpu_check
-from compgen.experiments.device_checks import check_layer_option, small_plan
 from compgen.experiments.plans import prepare
 from compgen.models.base import Batch, send
 from compgen.models.dangle import Dangle
-from compgen.models.fused import fused_attention
+from compgen.models.layers import fused_attention
 from compgen.models.t5 import T5
 from compgen.models.transformer import EncoderLayer, Transformer
+from compgen.performance import gpu_check
+from compgen.performance.gpu_check import check_layer_option, small_plan
+from compgen.permutations.packing import fenceposts
 from compgen.registry import MODELS
 from compgen.training.devices import choose_device, choose_precision
 from compgen.training.loop import train
@@ -78,10 +79,16 @@ def test_an_update_and_a_step_of_decoding_stay_on_the_device_and_never_wait(name
             assert log_probs.is_meta and all(tensor.is_meta for tensor in state)
 
 
-def test_sampling_on_a_device_uses_the_snapshot_that_training_refreshes():
-    model, pairs, settings = small("dangle", updates=4, log_every=2)
-    train(model, pairs, settings)
-    assert model.difficulty.totals.any() and torch.equal(model.difficulty.snapshot, model.difficulty.totals)
+def test_sampling_on_a_device_uses_a_snapshot_whose_times_no_setting_changes(monkeypatch):
+    monkeypatch.setattr("compgen.training.loop._CATCH_UP_EVERY", 3)
+    snapshots = []
+    for changes in ({"log_every": 1}, {"log_every": 4}, {"checkpoint_every": 2}):
+        model, pairs, settings = small("dangle", updates=5, **changes)
+        train(model, pairs, settings)
+        snapshots.append(model.difficulty.snapshot)
+    assert snapshots[0].any() and all(torch.equal(snapshot, snapshots[0]) for snapshot in snapshots)
+    assert not torch.equal(snapshots[0], model.difficulty.totals)
+    model.catch_up()
     words = torch.tensor(pairs[0][1])
     expected = model.difficulty.probabilities(words, 0.8)
     assert torch.equal(model.to(META).difficulty.probabilities(words, 0.8), expected)
@@ -115,7 +122,7 @@ def test_a_scaled_update_in_float16_has_the_gradient_of_float32():
         take_update.resume_scaling({"loss_scale": 1024.0, "updates_at_scale": 0} if gradients else {})
         take_update(pairs)
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
-    assert 0 < device_checks.difference(*gradients) < 0.02
+    assert 0 < gpu_check.difference(*gradients) < 0.02
 
 
 @pytest.mark.parametrize("broken", ["embeddings.words", "encoder.layers.0.attention.query.weight"])
@@ -250,7 +257,7 @@ def test_the_gpu_check_fails_a_device_that_computes_something_else(cli, tmp_path
 
     checks = gpu_check.list_checks(CPU)
     monkeypatch.setattr(gpu_check, "list_checks", lambda _: {"lstm": checks["model lstm"], "later": dict})
-    monkeypatch.setattr(device_checks, "copy", SimpleNamespace(deepcopy=unfaithful_copy))
+    monkeypatch.setattr(gpu_check, "copy", SimpleNamespace(deepcopy=unfaithful_copy))
     outcome = cli("gpu-check", "--device", "cpu", "--json", "--out", tmp_path / "check.json")
     found = json.loads(outcome.out)["checks"]
     assert (
@@ -268,3 +275,9 @@ def test_the_gpu_check_needs_a_gpu_and_overwrites_no_other_file(cli, tmp_path, m
     for content in ({"check": "gpu", "on_gpu": True}, {"mine": 1}):
         (tmp_path / "check.json").write_text(json.dumps(content))
         assert_refused(cli("gpu-check", "--device", "cpu", "--out", tmp_path / "check.json"), "another --out")
+
+
+@pytest.mark.parametrize(("device", "waits"), [("mps", True), ("cuda", False)])
+def test_only_a_copy_to_mps_waits(monkeypatch, device, waits):
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device, non_blocking: not non_blocking)
+    assert send(torch.ones(1), torch.device(device)) == fenceposts.__wrapped__(3, device) == waits

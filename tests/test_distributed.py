@@ -14,7 +14,7 @@ import two_ranks
 from conftest import assert_refused, contents, read_result
 from safetensors.torch import load_file
 
-from compgen.experiments.folders import load_run
+from compgen.experiments.run_folders import load_run
 
 pytestmark = pytest.mark.xdist_group("two ranks")
 HELD_OUT = {"dev": ["a b"], "test": ["a b", "b c d", "c", "c", "d a", "a a b", "b b"]}
@@ -72,6 +72,14 @@ def test_a_broken_run_resumes_to_the_same_bytes(team):
     whole, broken = (contents(team.folder / name) for name in ("whole", "broken"))
     assert whole.keys() == broken.keys()
     assert all(whole[name] == broken[name] for name in ("model.safetensors", "predictions-test.tsv"))
+
+
+def test_all_ranks_stop_when_one_runs_out_of_time(team):
+    assert [findings["out of time"] for findings in team.findings] == [
+        "training stopped at update 1 of 12"
+    ] * 2
+    whole, late = (contents(team.folder / name) for name in ("whole", "late"))
+    assert whole["model.safetensors"] == late["model.safetensors"]
 
 
 def test_every_rank_gets_the_result_and_the_leaders_errors(team):

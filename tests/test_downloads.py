@@ -3,6 +3,8 @@
 import gzip
 import hashlib
 import io
+import os
+import sys
 import threading
 import zipfile
 from dataclasses import replace
@@ -106,3 +108,16 @@ def test_a_local_copy_is_checked_and_never_replaced(cli, server, tmp_path, name,
     else:
         assert_refused(outcome, path, "checksum", server.url)
     assert (server.requests, path.read_bytes()) == (0, content)
+
+
+def test_a_download_has_the_mode_of_any_new_file_and_shows_progress_in_a_notebook(
+    cli, server, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    mask = os.umask(0o002)
+    try:
+        outcome = cli("data", "cogs", "--split", "dev")
+    finally:
+        os.umask(mask)
+    assert (tmp_path / "cogs" / "dev.tsv").stat().st_mode & 0o777 == 0o664
+    assert "100%" in outcome.err

@@ -5,16 +5,16 @@ import torch
 
 from compgen.analysis.entanglement import entanglement, find_words, model_entanglement, word_states
 from compgen.errors import UserError
-from compgen.experiments.entanglement import measure_run, recursion_study
-from compgen.experiments.recipe import Recipe
 from compgen.experiments.runs import fit, run
+from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch
 from compgen.models.vocabulary import Vocabulary
 from compgen.registry import MODELS
+from compgen.reports.entanglement import measure_run, recursion_study
 from compgen.tasks.lookup import get_task
 from compgen.tasks.mini_cogs import MiniCogs
 from compgen.training.loop import train
-from compgen.training.settings import TrainingSettings
+from compgen.training.updates import TrainingSettings
 
 ROWS = [("a b c", "c b a"), ("b", "b"), ("c c", "c c"), ("b a a b", "b a a b")]
 VOCABULARY = Vocabulary("abc")

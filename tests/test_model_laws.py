@@ -5,15 +5,14 @@ import pickle
 import pytest
 import torch
 
-from compgen.experiments.recipe import Recipe
+from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch, pad
 from compgen.models.decoding import beam_search, greedy_search
 from compgen.models.vocabulary import PAD
 from compgen.registry import MODELS
 from compgen.training.checkpoints import load_weights, save_weights
 from compgen.training.loop import train
-from compgen.training.settings import TrainingSettings
-from compgen.training.updates import accumulate
+from compgen.training.updates import TrainingSettings, accumulate
 
 WORDS = 12
 PAIRS = [

@@ -8,10 +8,9 @@ import pytest
 import torch
 from conftest import needs
 
-from compgen.experiments.memory import PeakBytes, training_memory
 from compgen.experiments.plans import choose_recipe, prepare
 from compgen.experiments.recipes import available_scales
-from compgen.experiments.stand_ins import SHAPES, MadeUp, stand_in
+from compgen.performance.stand_ins import SHAPES, MadeUp, PeakBytes, stand_in, training_memory
 from compgen.registry import MODELS, TASKS
 from compgen.tasks.lookup import get_task
 from compgen.training.batching import row_tokens

@@ -9,8 +9,9 @@ import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from compgen.experiments.benchmarks import peak_saved_megabytes
-from compgen.permutations import RuleScorer, SeparablePermutations, pack
+from compgen.models.scorer import RuleScorer
+from compgen.performance.dangle import peak_saved_megabytes
+from compgen.permutations import SeparablePermutations, pack
 from compgen.permutations.packing import fenceposts, split_count
 from compgen.permutations.reference import score_each_rule
 
@@ -138,6 +139,10 @@ THREADS = """
 import os, threading, torch
 import scipy.linalg  # Numba imports it later, and its BLAS starts idle threads of its own
 from concurrent.futures import ThreadPoolExecutor
+import numba, sys
+platform, sys.platform = sys.platform, sys.argv[1]
+import compgen.permutations.kernels
+sys.platform = platform
 from compgen.permutations import SeparablePermutations
 scores = torch.randn(20, 9, 9, 9, 2)
 torch.set_num_threads(1)
@@ -148,12 +153,16 @@ torch.set_num_threads(2)
 assert torch.equal(SeparablePermutations(scores).marginals, alone) and torch.get_num_threads() == 2
 with ThreadPoolExecutor(3) as pool:
     assert all(pool.map(lambda _: torch.equal(SeparablePermutations(scores).marginals, alone), range(9)))
+assert sys.argv[1] != "darwin" or numba.threading_layer() == "workqueue"
 """
 
 
-def test_threads_follow_torch_and_change_no_bit(monkeypatch):
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_threads_follow_torch_and_change_no_bit(monkeypatch, platform):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    finished = subprocess.run([sys.executable, "-c", THREADS], capture_output=True, text=True, check=False)
+    finished = subprocess.run(
+        [sys.executable, "-c", THREADS, platform], capture_output=True, text=True, check=False
+    )
     assert finished.returncode == 0, finished.stderr
 
 

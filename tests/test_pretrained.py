@@ -11,15 +11,15 @@ from conftest import assert_refused
 from tokenizers import ByteLevelBPETokenizer
 
 from compgen.errors import CompgenWarning, UserError
-from compgen.experiments.folders import load_run
-from compgen.experiments.recipe import Recipe
 from compgen.experiments.recipes import recipe_settings
+from compgen.experiments.run_folders import load_run
 from compgen.experiments.runs import run
+from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch, pad
 from compgen.models.reencoding import make_contexts
 from compgen.models.vocabulary import END, START
 from compgen.training.loop import train
-from compgen.training.settings import TrainingSettings
+from compgen.training.updates import TrainingSettings
 
 TEXT = "the fox found a kite on the roof . agent ( find , fox )"
 WORDS = ["Ada", "agent", "(", ")", "{", "fox", "roof.kite"]

@@ -7,13 +7,13 @@ import pytest
 from conftest import ROOT, needs, needs_cfq, needs_cognition, needs_cogs
 from fingerprints import FINGERPRINTS, fingerprint, recorded_recipes
 
-from compgen.experiments import permutation_benchmark, remoto_benchmark
-from compgen.experiments.benchmarks import SIZES, variants
-from compgen.experiments.folders import checksum
-from compgen.experiments.recipe import Recipe
+from compgen.book.toy import ToySettings
+from compgen.experiments.formats import BUDGETS, identity
 from compgen.experiments.recipes import available_scales, recipe_settings
-from compgen.experiments.results import BUDGETS, identity
-from compgen.experiments.toy import ToySettings
+from compgen.experiments.run_folders import checksum
+from compgen.experiments.settings import Recipe
+from compgen.performance import reordering
+from compgen.performance.dangle import SIZES, variants
 from compgen.registry import MODELS, TASKS
 from compgen.tasks import arithmetic, geoquery
 from compgen.tasks.lookup import get_task
@@ -119,10 +119,10 @@ def test_no_setting_has_changed_since_the_benchmark():
 
 
 def test_no_setting_has_changed_since_the_reordering_benchmarks():
-    modules = {"permutations": permutation_benchmark, "remoto": remoto_benchmark}
-    records = {name: json.loads((RESULTS / f"bench-{name}.json").read_text()) for name in modules}
+    sizes = {"permutations": reordering.SIZES, "remoto": reordering._REMOTO_SIZES}
+    records = {name: json.loads((RESULTS / f"bench-{name}.json").read_text()) for name in sizes}
     for name, record in records.items():
-        assert record["sizes"] == modules[name].SIZES["laptop"] and not record["commit"].endswith("dirty")
+        assert record["sizes"] == sizes[name]["laptop"] and not record["commit"].endswith("dirty")
     for scale, settings in records["remoto"]["recipes"].items():
         stored = Recipe.from_settings("remoto-soft", settings)
         assert stored.differences(current_recipe("arithmetic", "remoto-soft", scale)) == {}

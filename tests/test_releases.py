@@ -8,12 +8,13 @@ import pkgutil
 import shutil
 
 import pytest
-from conftest import ROOT, contents, read_result
+from conftest import ROOT, assert_refused, contents, read_result
 from interface import commands, describe, parameters, recipe_digest
 
-from compgen.experiments.recipe import Recipe
-from compgen.experiments.studies import STUDIES
+from compgen.experiments import recipes
+from compgen.experiments.settings import Recipe
 from compgen.registry import BENCHMARKS, TASKS
+from compgen.reports.studies import STUDIES
 
 RELEASES = ROOT / "tests" / "releases"
 VERSIONS = sorted(path.name for path in RELEASES.iterdir())
@@ -79,8 +80,8 @@ def test_every_task_model_table_and_setting_is_still_there_and_no_default_has_ch
 def test_every_recipe_resolves_as_it_did_unless_it_was_changed_on_purpose(version):
     changed = [
         f"{task} {name}"
-        for task, recipes in stored(version, "interface")["recipes"].items()
-        for name, digest in recipes.items()
+        for task, digests in stored(version, "interface")["recipes"].items()
+        for name, digest in digests.items()
         if recipe_digest(task, *name.split()) != digest
     ]
     on_purpose = {name for pattern in CHANGED_RECIPES[version] for name in fnmatch.filter(changed, pattern)}
@@ -127,3 +128,20 @@ def test_an_unfinished_run_resumes_and_ends_as_the_release_did(cli, old_run):
     outcome = cli(*command, folder)
     assert outcome.status == 0 and "6/12" in outcome.err and "0/12" not in outcome.err
     assert_ends_as_the_release_did(folder, finished)
+
+
+@pytest.mark.parametrize("old_run", [("0.1.0", "dangle")], indirect=True)
+def test_a_folder_goes_on_by_its_own_recipe_when_todays_has_changed(cli, old_run, monkeypatch):
+    finished, command, _ = old_run
+    changed = {"learning_rate": 0.5, "layers": 1, "max_rows": 3}
+    monkeypatch.setattr(recipes, "RULES", [*recipes.RULES, recipes.Rule("smoke", "*", "dangle", changed)])
+    before, folder = contents(finished), finished.parents[1] / "unfinished" / finished.name
+    for place in (folder, finished):
+        outcome = cli(*command, place)
+        assert (
+            outcome.status == 0 and "begun with (layers=2, not 1; learning_rate=0.005, not 0.5" in outcome.err
+        )
+    assert_ends_as_the_release_did(folder, finished)
+    assert_refused(cli(*command, finished, "--set", "layers=1"), "a different run")  # another command
+    assert_refused(cli(*(part for part in command if part != "width=8"), finished), "a different run")
+    assert contents(finished) == before

@@ -9,12 +9,11 @@ from conftest import assert_refused, read_result
 from torch.testing import assert_close
 
 from compgen.errors import UserError
-from compgen.experiments.remoto_benchmark import full_expressions, plain_copy
 from compgen.models.base import Batch, pad
-from compgen.models.monotone import best_path, log_likelihood
-from compgen.models.remoto import Remoto, RemotoSettings
+from compgen.models.remoto import Remoto, RemotoSettings, best_path, log_likelihood
 from compgen.models.reordering import sinkhorn
 from compgen.models.vocabulary import END, UNKNOWN
+from compgen.performance.reordering import full_expressions, plain_copy
 
 WORDS = 6
 

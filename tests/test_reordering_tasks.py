@@ -6,9 +6,10 @@ import random
 import pytest
 from conftest import needs
 
-from compgen.experiments.alignments import wanted_order
+from compgen.book import alignments
+from compgen.book.alignments import wanted_order
 from compgen.permutations import recognize
-from compgen.tasks import arithmetic, geo_aligned, geoquery
+from compgen.tasks import arithmetic, geoquery
 from compgen.tasks.downloads import data_folder
 from compgen.tasks.lookup import get_task
 
@@ -76,9 +77,9 @@ def test_the_join_equals_an_independent_one_except_for_repeated_questions(langua
             assert same or geoquery.without_brackets(original.source) in repeated
 
 
-@needs(geoquery.FILES | {f"aligned {name}": file for name, file in geo_aligned.FILES.items()})
+@needs(geoquery.FILES | {f"aligned {name}": file for name, file in alignments.FILES.items()})
 def test_gold_links_point_at_the_names_that_a_program_copies():
-    gold, checked = geo_aligned.gold_links("en"), 0
+    gold, checked = alignments.gold_links("en"), 0
     assert len(gold) > 700
     for (question, program), links in gold.items():
         tokens, words = program.split(), question.split()

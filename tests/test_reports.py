@@ -7,9 +7,9 @@ import json
 import pytest
 from conftest import ROOT, assert_refused
 
-from compgen.experiments.records import headline_scores, load_records
-from compgen.experiments.reports import report
+from compgen.book.records import headline_scores, load_records
 from compgen.plots.tables import mean_and_spread
+from compgen.reports.rendering import report
 
 
 def save(folder, score, task="folder/mine", model="dangle", seed=0, **changes):

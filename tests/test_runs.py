@@ -1,16 +1,19 @@
 """Run folders: resuming, refusing, and surviving faults."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import assert_refused, contents, read_result
 from filelock import FileLock
 
 from compgen.experiments import runs
 from compgen.storage import write_atomically
+from compgen.training.checkpoints import save_tensors
 
 SMOKE = ("--scale", "smoke", "--device", "cpu")
 SETTINGS = ("--set", "checkpoint_every=7", "hide_rate=0.3", "join_share=0.5", "batch_tokens=20")
@@ -23,6 +26,7 @@ class Killed(BaseException):
 def outcome(folder):
     """All that a run produced, except for its timings."""
     files = contents(folder)
+    del files["provenance.json"]
     losses = [
         (row["update"], row["loss"]) for row in map(json.loads, files.pop("metrics.jsonl").splitlines())
     ]
@@ -188,6 +192,20 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write_atomically(tmp_path / "file", "new")
     assert contents(tmp_path) == {"file": b"old"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_saving_holds_no_second_copy_and_gives_the_usual_mode(tmp_path):
+    def kilobytes(name):
+        return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    tensors = {"weights": torch.ones(25_000_000)}
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+    before = kilobytes("VmRSS")
+    save_tensors(tmp_path / "big.safetensors", tensors)
+    assert kilobytes("VmHWM") - before < 20_000
+    (tmp_path / "plain").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
 
 
 def test_a_rare_target_beyond_the_output_limit_gets_a_warning(cli, tmp_path):

@@ -8,12 +8,12 @@ import torch
 from conftest import assert_refused
 
 from compgen.errors import CompgenWarning, UserError
-from compgen.experiments.recipe import Recipe
 from compgen.experiments.runs import run
+from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch
 from compgen.models.transformer import token_losses
 from compgen.training.loop import train
-from compgen.training.settings import TrainingSettings
+from compgen.training.updates import TrainingSettings
 
 PAIRS = [([4, 5], [5, 4]), ([6], [6])]
 SETTINGS = TrainingSettings(

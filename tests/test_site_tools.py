@@ -3,9 +3,12 @@
 import re
 
 import pytest
-from api_reference import ENTRY_POINTS, escape, write_reference
+from api_reference import escape, mentioned_names, write_reference
 from conftest import ROOT
 from site_links import dead_links
+
+import compgen
+from compgen._moves import MOVES
 
 SHAPES = '''"""Shapes in [i, j)."""
 
@@ -71,14 +74,14 @@ def read_pages(folder):
 @pytest.fixture
 def pages(tmp_path):
     files = {
-        "__init__.py": "__version__ = '1'",
+        "__init__.py": "if TYPE_CHECKING:\n    from geometry.plane.shapes import area\n__all__ = ['area']",
         "_index.py": "def generated(): ...",
         "square.py": "from .plane.shapes import Shape\nclass Square(Shape):\n    def draw(self): ...",
         "plane/__init__.py": "from .shapes import area\n__all__ = ['area']",
         "plane/shapes.py": SHAPES,
     }
     write_files(tmp_path / "geometry", files)
-    write_reference(tmp_path / "geometry", tmp_path / "api", ["geometry.plane.shapes.area"])
+    write_reference(tmp_path / "geometry", tmp_path / "api")
     return read_pages(tmp_path / "api")
 
 
@@ -140,25 +143,34 @@ def test_an_override_without_a_docstring_takes_its_parents(pages):
     assert "[`Shape.draw`](plane.md#geometry.plane.shapes.Shape.draw): Put it on paper" in pages["top_level"]
 
 
-def test_an_entry_point_shows_its_shortest_import(pages):
-    assert "(plane.md#geometry.plane.shapes.area) from `geometry.plane`\n: Width" in pages["index"]
+def test_the_index_starts_with_the_front_door(pages):
+    assert (
+        "from `geometry` itself.\n\n[`area`](plane.md#geometry.plane.shapes.area)\n: Width" in pages["index"]
+    )
 
 
 def test_an_entry_point_that_has_moved_stops_the_build(pages, tmp_path):
-    with pytest.raises(SystemExit, match=r"geometry\.gone"):
-        write_reference(tmp_path / "geometry", tmp_path / "api", ["geometry.gone"])
+    write_files(tmp_path / "geometry", {"__init__.py": "from geometry.old import gone\n__all__ = ['gone']"})
+    with pytest.raises(SystemExit, match=r"geometry\.old\.gone"):
+        write_reference(tmp_path / "geometry", tmp_path / "api")
 
 
-def test_the_real_reference_starts_with_the_entry_points_and_its_links_are_whole(tmp_path):
-    write_reference(ROOT / "compgen", tmp_path)
+def test_the_real_reference_has_the_front_door_first_no_moves_or_helpers_and_whole_links(tmp_path):
+    write_reference(ROOT / "compgen", tmp_path, mentioned_names(ROOT))
     pages = read_pages(tmp_path)
-    assert tuple(re.findall(r"\.md#([\w.]+)\)", pages["index"])[: len(ENTRY_POINTS)]) == ENTRY_POINTS
+    assert re.findall(r"\.md#[\w.]+\.(\w+)\)", pages["index"])[: len(compgen.__all__)] == compgen.__all__
+    shown = set(re.findall(r"\{#compgen\.([\w.]+)\}", "".join(pages.values())))
+    assert {
+        "models.remoto.Remoto.predict",
+        "models.decoding.beam_search",
+        "tasks.readers.score_file",
+    } <= shown
+    assert not shown & {"tasks.readers.detect_encoding", "experiments.recipes.Rule", *MOVES}
     text = "".join(pages.values())
     for page, anchor in re.findall(r"\]\((\w+)\.md#([\w.]+)\)", text):
         assert pages[page].count(f"{{#{anchor}}}") == 1, anchor
     notebooks = re.findall(r"\]\(\.\./(.+\.ipynb)\)", text)
-    assert len(notebooks) >= len(list((ROOT / "compgen").rglob("[!_]*.py")))
-    assert all((ROOT / "nbs" / notebook).exists() for notebook in notebooks)
+    assert notebooks and all((ROOT / "nbs" / notebook).exists() for notebook in notebooks)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compgen.errors import CompgenWarning, UserError
+from compgen.experiments.settings import register_model
 from compgen.models.lstm import AttentionLSTM
-from compgen.registry import MODELS, register_model
+from compgen.registry import MODELS
 from compgen.tasks.base import Example
 from compgen.tasks.lookup import get_task
 from compgen.tasks.splitting import leakage, split_rows, template, write_task
@@ -111,7 +112,7 @@ def test_a_registered_model_runs_predicts_and_is_reported(cli, task_folder, tmp_
 
     monkeypatch.setitem(MODELS, "mine", None)
     del MODELS["mine"]
-    register_model("mine", Mine)
+    register_model("mine", Mine, like="lstm")
     assert cli("run", task_folder, "mine", "--scale", "smoke", "--out", tmp_path / "run").status == 0
     (tmp_path / "input").write_text("a b\n")
     assert cli("predict", tmp_path / "run", tmp_path / "input", "--set", "beam=2").status == 0

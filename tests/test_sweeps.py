@@ -8,10 +8,11 @@ import pytest
 from conftest import assert_refused, contents, needs, needs_cfq, needs_cogs
 
 from compgen.errors import CompgenWarning
-from compgen.experiments import estimates, sweeps
-from compgen.experiments.estimates import Estimate, dry_run, extrapolate
-from compgen.experiments.studies import STUDIES, Study, score
-from compgen.experiments.sweeps import list_jobs, sweep
+from compgen.experiments import recipes
+from compgen.experiments.sweeps import sweep
+from compgen.performance import estimates
+from compgen.performance.estimates import Estimate, dry_run, extrapolate
+from compgen.reports.studies import STUDIES, Study, list_jobs, score
 from compgen.tasks import arithmetic
 
 
@@ -144,7 +145,7 @@ def test_a_dry_run_without_data_names_the_downloads_and_fetches_and_writes_nothi
 ):
     monkeypatch.setenv("COMPGEN_DATA", str(tmp_path / "data"))
     monkeypatch.setattr(pooch, "retrieve", None)
-    monkeypatch.setattr(estimates, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     addresses = [address for job in list_jobs("table2", "paper", 1) for address in estimates.downloads(job)]
     for part in ("COGS/", "glove.840B", "t5-base", "roberta-base"):
         assert any(part in address for address in addresses)
@@ -193,7 +194,7 @@ def test_table_5_measures_entanglement_and_the_report_finds_it(cli, tmp_path, mo
         "updates=2",
     )
     with monkeypatch.context() as patch:
-        patch.setattr(sweeps, "measure_run", None)
+        patch.setattr("compgen.reports.entanglement.measure_run", None)
         assert statuses(cli(*command)) == ["failed"]
     assert statuses(cli(*command)) == ["resumed"]
     [measured] = json.loads(next(tmp_path.rglob("entanglement.json")).read_text())["runs"]
@@ -218,3 +219,20 @@ def test_a_real_table_from_sweep_to_report(cli, tmp_path):
     assert outcome.status == 0 and outcome.out.count(" done") == 7
     report = cli("report", tmp_path).out
     assert report.count("| ours, smoke") == 7 and "| remoto-soft | published |  |  | 84.5 |" in report
+
+
+def test_a_sweep_resumes_a_run_whose_recipe_has_changed_since(cli, tiny, tmp_path, monkeypatch):
+    assert statuses(cli(*tiny, "--shard", "0/4")) == ["done"]
+    next(tmp_path.rglob("result.json")).unlink()
+    monkeypatch.setattr(recipes, "RULES", [*recipes.RULES, recipes.Rule("smoke", "*", "*", {"width": 8})])
+    outcome = cli(*tiny, "--shard", "0/4")
+    assert statuses(outcome) == ["resumed"] and "width=16, not 8" in outcome.err
+
+
+def test_only_cfq_on_a_laptop_is_thinned_for_table_5():
+    thinned = {
+        (job.task, job.scale, job.measured_every)
+        for scale in ("laptop", "paper")
+        for job in list_jobs("table5", scale)
+    }
+    assert {found for found in thinned if found[2] != 1} == {("cfq/mcd1", "laptop", 10)}

@@ -8,14 +8,20 @@ import torch
 from compgen.errors import TrainingDiverged
 from compgen.models.transformer import Transformer, TransformerSettings
 from compgen.models.vocabulary import UNKNOWN
-from compgen.training.augmentation import joined_rows, without_words
-from compgen.training.batching import passes, row_tokens, update_stream
+from compgen.training.batching import (
+    hide_words,
+    joined_rows,
+    passes,
+    rare_copied_words,
+    repeat_rare_rows,
+    row_tokens,
+    update_stream,
+    without_words,
+)
 from compgen.training.checkpoints import load_checkpoint
 from compgen.training.loop import train
-from compgen.training.optimizers import Muon, make_optimizers
-from compgen.training.rare_words import hide_words, rare_copied_words, repeat_rare_rows
-from compgen.training.settings import TrainingSettings, rate_factor
-from compgen.training.updates import accumulate
+from compgen.training.optimizers import Muon
+from compgen.training.updates import TrainingSettings, accumulate, make_optimizers, rate_factor
 
 PAIRS = [([4 + length % 5] * length, [5, 6, 7][: 1 + length % 3]) for length in range(1, 13)]
 

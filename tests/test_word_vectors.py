@@ -7,10 +7,11 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from compgen.errors import UserError
-from compgen.experiments.folders import load_run
+from compgen.experiments.recipes import recipe_settings
+from compgen.experiments.run_folders import load_run
 from compgen.experiments.runs import run
-from compgen.models.embeddings import Embeddings, EmbeddingSettings, reduce_width
-from compgen.training.vectors import word_vectors
+from compgen.models.layers import Embeddings, EmbeddingSettings, reduce_width
+from compgen.training.vectors import model_file, word_vectors
 
 GLOVE = "a 3 4\n. . . 9 9\n. 1 0\nb 0 2\n"
 
@@ -61,12 +62,19 @@ def test_a_word_gets_the_mean_of_its_pieces_in_a_models_table(tmp_path):
 
 
 def test_a_model_that_cannot_be_fetched_says_where_to_get_it(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr("compgen.training.vectors.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UserError, match=r"huggingface\.co/some/model.*hf:FOLDER"):
         word_vectors("hf:some/model", ["a"])
+
+
+def test_the_vectors_of_the_cogs_recipes_come_from_one_revision(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda model, name, revision: revision)
+    model = recipe_settings("cogs", "dangle", "laptop")["word_vectors"].removeprefix("hf:")
+    assert model_file(model, "model.safetensors") == "e2da8e2f811d1448a5b465c236feacd80ffbac7b"
+    assert model_file("some/model", "model.safetensors") is None
 
 
 def test_rows_are_rescaled_and_missing_words_stay_random():

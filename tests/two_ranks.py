@@ -9,12 +9,12 @@ import torch
 from safetensors.torch import save_file
 
 from compgen.cli import main
-from compgen.errors import UserError
+from compgen.errors import OutOfTime, UserError
 from compgen.experiments.plans import make_plan, prepare
 from compgen.experiments.runs import run
 from compgen.training import loop
+from compgen.training.devices import ALONE, join_team
 from compgen.training.prediction import Predictor
-from compgen.training.teams import ALONE, join_team
 from compgen.training.updates import Updater
 
 CPU = torch.device("cpu")
@@ -67,17 +67,22 @@ def work(folder, task):
     loop.check_finite = lambda model, loss, update, checkpoint: updates.append(update)
     run_in("broken")
     loop.check_finite = check_finite
+    try:  # only the second rank is short of time
+        run(task, "dangle", "smoke", 0, folder / "late", "cpu", SETTINGS, minutes=1e-9 if team.rank else 60)
+    except OutOfTime as error:
+        findings["out of time"] = str(error)
+    run_in("late")
     try:
         run_in("whole", updates=13)
     except UserError as error:
         findings["refusal"] = str(error)
-    decode = Predictor.decode
+    decode = Predictor._outputs
 
     def watched(self, sources, *arguments, **options):
         findings["decoded"] += sources
         return decode(self, sources, *arguments, **options)
 
-    Predictor.decode = watched
+    Predictor._outputs = watched
     main(
         [
             "run",

@@ -85,7 +85,10 @@ class Source:
         }
         package = path if file.stem == "__init__" else path.rpartition(".")[0]
         self.imports: dict[str, str] = {}
-        for node in self.tree.body:
+        for_type_checkers = (
+            inner for node in self.tree.body if isinstance(node, ast.If) for inner in node.body
+        )
+        for node in (*self.tree.body, *for_type_checkers):
             if isinstance(node, ast.ImportFrom):
                 origin = resolve_name("." * node.level + (node.module or ""), package)
                 self.imports |= {alias.asname or alias.name: f"{origin}.{alias.name}" for alias in node.names}
@@ -152,11 +155,24 @@ class Source:
             if is_public(name):
                 yield Field(text, " ".join(filter(None, map(self.comments.get, lines))))
 
+    def with_private_bases(self, node: ast.ClassDef) -> tuple[list[str], list[ast.stmt]]:
+        """The bases and the body of a class, as if it held what its private bases in this file hold."""
+        private = {
+            other.name: other
+            for other in self.tree.body
+            if isinstance(other, ast.ClassDef) and not is_public(other.name)
+        }
+        bases, body = list[str](), list[ast.stmt]()
+        for base in map(self.written, node.bases):
+            theirs = self.with_private_bases(private[base]) if base in private else ([base], [])
+            bases, body = bases + theirs[0], body + theirs[1]
+        return bases, body + node.body
+
     def class_(self, node: ast.ClassDef, owner: str) -> Entry:
-        path, bases = f"{owner}.{node.name}", [self.written(base) for base in node.bases]
+        path, (bases, body) = f"{owner}.{node.name}", self.with_private_bases(node)
         signature = call_text(f"class {node.name}", bases) if bases else f"class {node.name}"
         docstrings = [ast.get_docstring(node)]
-        for member in node.body:
+        for member in body:
             if isinstance(member, ast.FunctionDef) and member.name == "__init__":
                 signature += "\n" + call_text(node.name, self.parameters(member.args)[1:])
                 docstrings.append(ast.get_docstring(member))
@@ -167,8 +183,8 @@ class Source:
             signature,
             "\n\n".join(filter(None, docstrings)),
             tuple(self.imports.get(name, f"{self.path}.{name}") for name in names),
-            tuple(self.fields(node.body)),
-            self.entries(node.body, path),
+            tuple(self.fields(body)),
+            self.entries(body, path),
         )
 
     def entries(self, body: list[ast.stmt], owner: str) -> tuple[Entry, ...]:

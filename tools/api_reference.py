@@ -1,21 +1,19 @@
-"""Write the API reference as Markdown: a page for each subpackage, one for the other modules, an index."""
+"""Write the API reference as Markdown: a page for each subpackage, one for the other modules, an index.
 
+It starts with what the package itself offers. Of the rest it shows what a chapter defines or imports, and
+what the manual names. Any other name is an inner helper.
+"""
+
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from api_outline import Entry, Field, Module, read_package
 
-ENTRY_POINTS = (
-    "compgen.experiments.runs.run",
-    "compgen.experiments.runs.fit",
-    "compgen.experiments.folders.load_run",
-    "compgen.tasks.lookup.get_task",
-    "compgen.permutations.distribution.SeparablePermutations",
-    "compgen.models.base.Model",
-    "compgen.tasks.base.Task",
-)
+CHAPTER = re.compile(r"\d\w+/0*(\d+)_")
 TOP_LEVEL = "top_level"
 CODE_SPAN_OR_PUNCTUATION = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)|([!-/:-@\[-`{-~])")
 
@@ -48,7 +46,7 @@ def summary(docstring: str) -> str:
 
 def describe(module: Module) -> str:
     """A chapter's module has the chapter's subtitle for a docstring, so we name what it defines."""
-    if not (chapter := re.search(r"/0*(\d+)_", module.notebook)) or module.notebook.startswith("toolbox"):
+    if not (chapter := CHAPTER.match(module.notebook)):
         return summary(module.docstring)
     names = ", ".join(f"`{entry.name}`" for entry in module.entries[-5:])
     return f"The code of chapter {chapter[1]}, including {names}."
@@ -64,6 +62,42 @@ def with_members(entries: Iterable[Entry]) -> Iterator[Entry]:
         yield from with_members(entry.members)
 
 
+def mentioned_names(root: Path) -> set[str]:
+    """The words in the manual's code, and the dotted paths of what the chapters import or add to a module."""
+    manual = "\n".join(path.read_text(encoding="utf-8") for path in root.glob("docs/*.md"))
+    code = "\n".join(re.findall(r"(?s)```python.*?```", manual))
+    names = {*re.findall(r"`(\w+)[`(]", manual), *re.findall(r"(\w+)\(", code)}
+    for path in root.glob("nbs/[0-9]*/*.ipynb"):
+        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+            text = "".join(cell["source"])
+            for module, imported in re.findall(r"from (compgen[\w.]*) import (\([^)]*\)|.*)", text):
+                names |= {f"{module}.{name}" for name in re.findall(r"\w+", imported)}
+            for module in re.findall(r"#\| exports (\S+)", text):
+                names |= {
+                    f"compgen.{module}.{name}" for name in re.findall(r"(?m)^(?:def|class) (\w+)", text)
+                }
+    return names
+
+
+def without_helpers(modules: list[Module], mentioned: Collection[str]) -> Iterator[Module]:
+    """The modules with only their mentioned names. A chapter's module, or one imported whole, keeps all."""
+    wanted = {*mentioned, *(path for module in modules for path in module.reexports)}
+    for module in modules:
+        if not (CHAPTER.match(module.notebook) or module.path in wanted):
+            entries = (entry for entry in module.entries if entry.name in wanted or entry.path in wanted)
+            constants = (
+                field
+                for field in module.constants
+                if any(
+                    f"{module.path}.{name}" in wanted
+                    for name in re.findall(r"\w+", field.declaration.split("=")[0])
+                )
+            )
+            module = replace(module, entries=tuple(entries), constants=tuple(constants))
+        if module.entries or module.constants or module.reexports:
+            yield module
+
+
 def page_text(title: str, order: int, blocks: Iterable[str]) -> str:
     header = f'---\ntitle: "{title}"\norder: {order}\nbody-classes: api\ntoc-depth: 3\n---'
     return "\n\n".join([header, *blocks]) + "\n"
@@ -72,20 +106,22 @@ def page_text(title: str, order: int, blocks: Iterable[str]) -> str:
 class Reference:
     """The pages for the package in a folder."""
 
-    def __init__(self, package: Path) -> None:
+    def __init__(self, package: Path, mentioned: Collection[str] | None) -> None:
         self.package = package.name
         self.pages: dict[str, list[Module]] = defaultdict(list)
         self.entries: dict[str, Entry] = {}
         self.page_of: dict[str, str] = {}
-        self.short_paths: dict[str, str] = {}  # where a name can be imported from, if it is re-exported
-        for module in read_package(package):
+        front_door, *modules = read_package(package)
+        self.entry_points = front_door.reexports
+        for module in (
+            modules if mentioned is None else without_helpers(modules, {*mentioned, *self.entry_points})
+        ):
             part = module.path.partition(".")[2].partition(".")[0]
             page = part if part and (package / part).is_dir() else TOP_LEVEL
             entries = {entry.path: entry for entry in with_members(module.entries)}
             self.pages[page].append(module)
             self.entries |= entries
             self.page_of |= dict.fromkeys([module.path, *entries], page)
-            self.short_paths |= dict.fromkeys(module.reexports, module.path)
         self.pages = dict(sorted(self.pages.items(), key=lambda item: (item[0] == TOP_LEVEL, item[0])))
 
     def title(self, page: str) -> str:
@@ -146,23 +182,26 @@ class Reference:
         for entry in module.entries:
             yield from self.entry_blocks(entry)
 
-    def index_blocks(self, entry_points: Sequence[str]) -> Iterator[str]:
-        yield "## Start here"
-        for path in entry_points:
+    def index_blocks(self) -> Iterator[str]:
+        yield "## The front door"
+        yield f"Import these from `{self.package}` itself."
+        for path in self.entry_points:
             if path not in self.entries:
-                raise SystemExit(f"{path} does not exist. Correct ENTRY_POINTS in tools/api_reference.py.")
-            origin = self.short_paths.get(path, path.rpartition(".")[0])
-            yield f"{self.link(path)} from `{origin}`\n: {summary(self.entries[path].docstring)}"
+                raise SystemExit(f"{path} does not exist. Correct the front door.")
+            yield f"{self.link(path)}\n: {summary(self.entries[path].docstring)}"
         for page, modules in self.pages.items():
             yield f"## [{escape(self.title(page))}]({page}.md) {{#{page}}}"
             rows = [f"| {self.link(module.path)} | {describe(module)} |" for module in modules]
             yield "\n".join(["| Module | Holds |", "|:--|:--|", *rows])
 
 
-def write_reference(package: Path, folder: Path, entry_points: Sequence[str] = ENTRY_POINTS) -> None:
-    """Write the pages into `folder`, which stands beside the notebooks' folders."""
-    reference = Reference(package)
-    texts = {"index": page_text("API reference", 0, reference.index_blocks(entry_points))}
+def write_reference(package: Path, folder: Path, mentioned: Collection[str] | None = None) -> None:
+    """Write the pages into `folder`, which stands beside the notebooks' folders.
+
+    With `mentioned`, names or dotted paths, a toolbox module shows only those.
+    """
+    reference = Reference(package, mentioned)
+    texts = {"index": page_text("API reference", 0, reference.index_blocks())}
     for order, (page, modules) in enumerate(reference.pages.items(), 1):
         blocks = (block for module in modules for block in reference.module_blocks(module))
         texts[page] = page_text(reference.title(page), order, blocks)

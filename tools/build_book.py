@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from api_reference import write_reference
+from api_reference import mentioned_names, write_reference
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS, STAGE, SITE = ROOT / ".tools", ROOT / "_proc", ROOT / "_docs"
@@ -42,7 +42,7 @@ def main() -> None:
     ]:
         text = page.read_text(encoding="utf-8").replace("](../nbs/", "](../")
         page.write_text(text.replace("../docs/", "docs/"), encoding="utf-8")
-    write_reference(ROOT / "compgen", STAGE / "api")
+    write_reference(ROOT / "compgen", STAGE / "api", mentioned_names(ROOT))
     subprocess.run(["quarto", "render", "--no-execute"], cwd=STAGE, check=True)
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.move(STAGE / SITE.name, SITE)

@@ -1,6 +1,7 @@
 """Install the library as a user would, from a wheel and from a git URL, and use it outside the checkout.
 
-The environment is new and has no development extras. Arguments go to `compgen run`.
+The environment is new and has no development extras. To save unpacking torch a second time, it starts with
+links to this environment's copies of the packages that the wheel requires. Arguments go to `compgen run`.
 """
 
 import os
@@ -9,7 +10,11 @@ import subprocess
 import sys
 import tempfile
 import venv
+from collections.abc import Iterator
+from importlib.metadata import Distribution, distribution, distributions
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
 PROBE = """
@@ -42,6 +47,29 @@ def snapshot(copy: Path) -> None:
         call("git", *step, folder=copy)
 
 
+def requirements_of(package: Distribution, extras: set[str]) -> Iterator[Requirement]:
+    for requirement in map(Requirement, package.requires or []):
+        if not requirement.marker or any(
+            requirement.marker.evaluate({"extra": extra}) for extra in {"", *extras}
+        ):
+            yield requirement
+
+
+def link_requirements(wheel: Path, packages: Path) -> None:
+    """Put into the folder `packages` all that the wheel requires, directly or not, and nothing else."""
+    [ours] = distributions(path=[str(wheel)])
+    waiting, seen = list(requirements_of(ours, set())), set()
+    while waiting:
+        if (requirement := waiting.pop()) in seen:
+            continue
+        seen.add(requirement)
+        installed = distribution(requirement.name)
+        waiting += requirements_of(installed, requirement.extras)
+        for name in {file.parts[0] for file in installed.files or []} - {"..", "__pycache__"}:
+            if not (packages / name).exists():
+                (packages / name).symlink_to(str(installed.locate_file(name)))
+
+
 def use(scripts: Path, folder: Path, options: list[str]) -> None:
     folder.mkdir()
     call(scripts / "python", "-c", PROBE, folder=folder)
@@ -68,6 +96,7 @@ def main() -> None:
         pip = (sys.executable, "-m", "pip", "--python", scripts / "python", "--quiet")
         call(sys.executable, "-m", "pip", "wheel", "--no-deps", source, folder=scratch)
         [wheel] = scratch.glob("compgen-*.whl")
+        link_requirements(wheel, next(scripts.parent.glob("lib/python*/site-packages")))
         call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel, folder=scratch)
         use(scripts, scratch / "from a wheel", options)
         call(*pip, "uninstall", "--yes", "compgen", folder=scratch)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from compgen.experiments.records import depth_figure, load_records
+from compgen.book.records import depth_figure, load_records
 from compgen.plots.figures import use_style
 
 if __name__ == "__main__":

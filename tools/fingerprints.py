@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from compgen.experiments.recipe import Recipe
+from compgen.experiments.settings import Recipe
 from compgen.storage import read_json, write_atomically
 from compgen.training.updates import Updater, accumulate
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import compgen
 from compgen.cli import make_parser
-from compgen.experiments.recipe import Recipe
 from compgen.experiments.recipes import available_scales, recipe_settings
-from compgen.experiments.studies import STUDIES
+from compgen.experiments.settings import Recipe
 from compgen.registry import BENCHMARKS, MODELS, TASKS
+from compgen.reports.studies import STUDIES
 
 Parameter = inspect.Parameter
 

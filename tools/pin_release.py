@@ -13,8 +13,8 @@ import transformers
 from interface import interface
 
 from compgen import __version__
-from compgen.experiments.folders import load_run
 from compgen.experiments.plans import choose_recipe
+from compgen.experiments.run_folders import load_run
 from compgen.experiments.runs import run
 from compgen.registry import MODELS
 from compgen.storage import write_json

@@ -13,15 +13,19 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - name: Install the CPU build of torch, which saves several GB
+        run: |
+          python -m venv .venv
+          pipx run uv pip install --python .venv --torch-backend cpu --constraint constraints.txt torch
       - run: bash .ci/run
       - uses: quarto-dev/quarto-actions/setup@v2
       - run: .venv/bin/python -m playwright install --with-deps chromium
       - run: make book CHECK=1
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _docs
 
@@ -38,4 +42,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -13,13 +13,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..errors import _only_with, require, require_fraction, require_positive
 from .base import Batch, group_by_length, send
 from .decoding import State
 from .reencoding import Contexts, Reencoder, make_contexts
 from .transformer import TransformerSettings
 from .vocabulary import PAD
-from ..settings import require_fraction, require_positive
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #f864d7c8
 def all_prefixes(batch: Batch) -> tuple[Tensor, Tensor]:
@@ -126,6 +125,9 @@ class DangleSettings(TransformerSettings):
             0 < self.prefix_share <= 1,
             f"prefix_share must be more than 0 and at most 1, not {self.prefix_share}",
         )
+
+    def _idle(self) -> dict[str, str]:
+        return super()._idle() | _only_with("prefix_share below 1", self.prefix_share < 1, "focus")
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #82961ef9
 class Dangle(Reencoder):

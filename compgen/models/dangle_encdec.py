@@ -13,14 +13,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..errors import require, require_positive
 from .base import Batch, group_by_length, send
 from .dangle import charge, decoding_groups
 from .decoding import State
 from .reencoding import ContextEncoder, Contexts
 from .transformer import Decoder, Encoder, TransformerSettings, WordModel, sinusoids
 from .vocabulary import PAD, START
-from ..settings import require_positive
 
 # %% ../../nbs/2_reencode/08_translation.ipynb #b1f47ea2
 @dataclass(frozen=True)

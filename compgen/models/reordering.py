@@ -13,15 +13,14 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
 from .base import Batch
-from .neighbours import NeighbourEncoder
+from .layers import BidirectionalLSTM, NeighbourEncoder
+from .scorer import RuleScorer
 from .transformer import token_losses
 from .vocabulary import END, PAD, START
-from ..permutations import RuleScorer, SeparablePermutations
+from ..permutations import SeparablePermutations
 from ..permutations.checks import MAX_LENGTH, MIN_TEMPERATURE
-from ..permutations.recurrent import BidirectionalLSTM
-from ..settings import require_fraction, require_not_negative, require_positive
 
 # %% ../../nbs/3_reorder/14_arithmetic.ipynb #d907ea83
 @dataclass(frozen=True)
@@ -49,6 +48,14 @@ class ReorderingSettings:
         require(
             self.temperature >= MIN_TEMPERATURE,
             f"temperature must be at least {MIN_TEMPERATURE}, not {self.temperature}",
+        )
+
+    def _idle(self) -> dict[str, str]:
+        of_trees = ("hidden", "spans", "straight_bias", "test_order")
+        return (
+            _only_with("order=soft or hard", self.order in ("soft", "hard"), *of_trees)
+            | _only_with("order=hard", self.order == "hard", "temperature")
+            | _only_with("second_encoder", self.second_encoder, "neighbours")
         )
 
 # %% ../../nbs/3_reorder/14_arithmetic.ipynb #2691a272

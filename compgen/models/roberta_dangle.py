@@ -13,16 +13,15 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from ..errors import require_positive
 from .base import Batch
-from .bert_like import build_encoder, count_positions
 from .dangle import all_prefixes, context_groups, decoding_groups, in_order
 from .decoding import State, beam_search
-from .pieces import PieceVocabulary
-from .pretrained import PretrainedModel, PretrainedSettings, normalized
+from .pretrained import PieceVocabulary, PretrainedModel, PretrainedSettings, normalized
 from .reencoding import Contexts, context_positions, make_contexts
+from .roberta import build_encoder, count_positions
 from .transformer import token_losses
 from .vocabulary import PAD, Vocabulary
-from ..settings import require_positive
 
 # %% ../../nbs/2_reencode/09_pretrained.ipynb #6f7e5941
 @dataclass(frozen=True)

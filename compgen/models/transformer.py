@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['TransformerSettings', 'sinusoids', 'distance_labels', 'relative_scores', 'quick_start', 'Attention', 'Residual',
-           'FeedForward', 'final_norm', 'EncoderLayer', 'DecoderLayer', 'Stack', 'Encoder', 'Decoder', 'token_losses',
-           'WordModel', 'Transformer']
+           'FeedForward', 'final_norm', 'EncoderLayer', 'DecoderLayer', 'Stack', 'Encoder', 'Decoder', 'OutputLayer',
+           'token_losses', 'WordModel', 'Transformer']
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #83e4c18f
 from collections.abc import Iterator
@@ -15,13 +15,11 @@ from typing import Literal, cast
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
 from . import decoding
 from .base import Batch, Model
-from .embeddings import Embeddings, EmbeddingSettings, OutputLayer
-from .fused import fused_attention
+from .layers import Embeddings, EmbeddingSettings, fused_attention
 from .vocabulary import PAD
-from ..settings import require_fraction, require_not_negative, require_positive
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #10d8da30
 @dataclass(frozen=True)
@@ -47,6 +45,9 @@ class TransformerSettings(EmbeddingSettings):
         require_not_negative(self, "window")
         require_fraction(self, "dropout", "attention_dropout", "embedding_dropout", "label_smoothing")
         require(self.width % self.heads == 0, f"heads ({self.heads}) must divide width ({self.width})")
+
+    def _idle(self) -> dict[str, str]:  # for a warning, when a change of setting can do nothing
+        return _only_with("positions=relative", self.positions == "relative", "max_distance")
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #37a64ab9
 def sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -261,6 +262,42 @@ class Decoder(Stack):
             states, cache = layer(states, caches[4 * number : 4 * number + 4], causal, labels, in_source)
             longer += cache
         return self.norm(states), longer
+
+# %% ../../nbs/1_problem/02_transformer.ipynb #120ab35b
+def _pointing_scores(queries: Tensor, encoded: Tensor, source: Tensor) -> Tensor:
+    """u (row, step, position), from `queries` Wh + b (row, step, feature). Padding cannot be pointed at."""
+    keys = nn.functional.layer_norm(encoded, encoded.shape[-1:])
+    scores = queries * queries.shape[-1] ** -0.5 @ keys.mT
+    return scores.masked_fill(source[:, None] == PAD, -torch.inf)
+
+# %% ../../nbs/1_problem/02_transformer.ipynb #e35e1eb0
+def _write_or_copy(by_word: Tensor, by_position: Tensor, source: Tensor) -> Tensor:
+    """p (row, step, word), from the scores of the words and of the positions of `source` (row, position)."""
+    precise = torch.promote_types(by_word.dtype, torch.float32)
+    both = torch.softmax(torch.cat([by_word, by_position], dim=-1), dim=-1, dtype=precise)
+    written, copied = both.split([by_word.shape[-1], source.shape[1]], dim=-1)
+    return written.scatter_add(-1, source[:, None].expand_as(copied), copied)
+
+# %% ../../nbs/1_problem/02_transformer.ipynb #d9b88118
+class OutputLayer(nn.Module):
+    """From a state to log probabilities of the next word."""
+
+    def __init__(self, settings: EmbeddingSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.adapt = nn.Linear(width, width) if settings.freeze_embeddings else nn.Identity()
+        self.pointer = nn.Linear(width, width) if settings.copy else None
+
+    def forward(self, states: Tensor, table: Tensor, source: Tensor, encoded: Tensor) -> Tensor:
+        """(row, step, word), from `states` (row, step, feature) and the target's `table` (word, feature).
+
+        The copy head points into `source` (row, position), whose states are `encoded` (row, position, feature).
+        """
+        by_word = self.adapt(states) @ table.T
+        if self.pointer is None:
+            return torch.log_softmax(by_word, dim=-1, dtype=torch.promote_types(states.dtype, torch.float32))
+        by_position = _pointing_scores(self.pointer(states), encoded, source)
+        return torch.log(_write_or_copy(by_word, by_position, source) + 1e-12)
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #572f7464
 def token_losses(log_probs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:

@@ -10,10 +10,9 @@ __all__ = ['NEGLIGIBLE', 'landing_places', 'matching_weights', 'place_by_width',
 import torch
 from torch import Tensor
 
-from .inside_by_width import children
-from .lanes import vectors, zero_below
+from .inside import children
+from .kernels import Array, for_each_group, vectors, zero_below
 from .packing import by_width
-from .threads import Array, for_each_group
 
 # %% ../../nbs/3_reorder/13_speed.ipynb #2db76823
 def landing_places(chart: Tensor, width: int) -> list[Tensor]:

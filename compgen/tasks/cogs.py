@@ -9,13 +9,14 @@ __all__ = ['UPSTREAM', 'CHECKSUMS', 'FILES', 'variable_free', 'Cogs', 'osm_error
 import random
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
 
 from .base import Example
 from .downloads import RemoteFile
 from .mini_cogs import PREPOSITIONS, write_form
+from .readers import read_lines
 from .structure import StructureTask, recursion_depth
-from .text import read_lines
 
 # %% ../../nbs/2_reencode/06_cogs.ipynb #137a0fd2
 @lru_cache(maxsize=2**16)  # a sweep reads the same rows for every run
@@ -50,6 +51,12 @@ FILES = {
 }
 
 # %% ../../nbs/2_reencode/06_cogs.ipynb #c313a765
+@cache
+def _examples(path: Path, official: bool) -> list[Example]:
+    rows = (line.split("\t") for line in read_lines(path))
+    return [Example(source, form if official else variable_free(form), kind) for source, form, kind in rows]
+
+
 class Cogs(StructureTask):
     """COGS, with recursion up to `depth` in train."""
 
@@ -63,11 +70,7 @@ class Cogs(StructureTask):
         return list(FILES.values())
 
     def read_file(self, split: str) -> list[Example]:
-        rows = (line.split("\t") for line in read_lines(FILES[split].fetch()))
-        return [
-            Example(source, form if self.official else variable_free(form), kind)
-            for source, form, kind in rows
-        ]
+        return list(_examples(FILES[split].fetch(), self.official))
 
     @cached_property
     def whole_gen(self) -> list[Example]:

@@ -18,7 +18,7 @@ import networkx as nx
 from ..errors import UserError, require, unknown_name, warn
 from ..storage import write_atomically
 from .base import Example, Task
-from .folder import files_named
+from .lookup import files_named
 
 Splits = Mapping[str, Sequence[Example]]
 

@@ -1,0 +1,205 @@
+"""Which recipe a model gets: the blocks, a user's models and tasks, and settings that cannot act."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass, fields, make_dataclass
+from typing import get_args, get_type_hints
+
+import pytest
+import torch
+from conftest import read_result
+
+from compgen import Batch, Dangle, Example, Model, Remoto, Task, UserError, register_model, register_task, run
+from compgen.errors import CompgenWarning
+from compgen.experiments import recipes
+from compgen.experiments.plans import choose_recipe, make_plan
+from compgen.experiments.recipes import RULES, SCALES, Rule, available_scales, recipe_settings
+from compgen.experiments.settings import Recipe
+from compgen.registry import MODELS, TASKS
+
+pytestmark = pytest.mark.filterwarnings("error::compgen.errors.CompgenWarning")
+
+
+@pytest.fixture(autouse=True)
+def registries():
+    before = dict(MODELS), dict(TASKS)
+    yield
+    for registry, entries in zip((MODELS, TASKS), before, strict=True):
+        registry.clear()
+        registry.update(entries)
+
+
+class Letters(Task):
+    name, splits = "letters", ("train", "test")
+
+    def read(self, split):
+        return [Example(f"{first} {second}", f"{second} {first}") for first in "abc" for second in "abc"]
+
+
+class Variant(Dangle):
+    pass
+
+
+class Unrelated(Model):
+    @dataclass(frozen=True)
+    class Settings:
+        width: int = 8
+
+
+def test_no_step_of_a_recipe_gives_a_setting_twice_and_the_steps_are_in_order():
+    for task, model, scale in itertools.product([*TASKS, "folder/any"], [*MODELS, "(other)"], SCALES):
+        rules = [rule for rule in RULES if rule.applies(task, model, scale)]
+        steps = [0 if rule.tasks == "*" else 1 if rule.models == "*" else 2 for rule in rules]
+        given = Counter(
+            (step, name) for step, rule in zip(steps, rules, strict=True) for name in rule.settings
+        )
+        assert steps == sorted(steps) and max(given.values(), default=1) == 1, (task, model, scale)
+
+
+def test_a_rule_that_a_user_appends_still_counts(monkeypatch):
+    monkeypatch.setattr(recipes, "RULES", [*RULES, Rule("laptop", "cogs", "mine", {"updates": 7})])
+    register_model("mine", Unrelated)
+    assert recipe_settings("cogs", "mine", "laptop").items() >= {"updates": 7, "muon_rate": 0.01}.items()
+
+
+@pytest.mark.parametrize(
+    ("kind", "like"), [(Variant, "dangle"), (Variant, "dangle-abs"), (Remoto, "remoto-hard")]
+)
+def test_a_model_that_is_like_another_has_all_its_recipes(kind, like):
+    register_model("mine", kind, like=like)
+    for task in [*TASKS, "folder/any"]:
+        assert available_scales(task, "mine") == available_scales(task, like)
+        for scale in available_scales(task, like):
+            assert recipe_settings(task, "mine", scale) == recipe_settings(task, like, scale)
+    assert not make_plan(Letters(), "mine").misses_recipe
+
+
+def test_a_subclass_without_like_is_warned_and_marked_in_the_report(cli, tmp_path):
+    register_model("mine", Variant)
+    with pytest.warns(CompgenWarning, match=r"mine misses \d+ of dangle's settings.*copy.*like=\"dangle\""):
+        run(Letters(), "mine", "smoke", out=tmp_path / "mine", overrides={"updates": 1})
+    run(Letters(), "dangle", "smoke", out=tmp_path / "dangle", overrides={"updates": 1})
+    lines = {
+        line.split()[1]: line for line in cli("report", tmp_path).out.splitlines() if line.startswith("| ")
+    }
+    assert "without the task" in lines["mine"] and "without the task" not in lines["dangle"]
+
+
+def test_a_model_of_no_family_is_warned_only_where_others_were_tuned():
+    register_model("mine", Unrelated)
+    assert not make_plan(Letters(), "mine").misses_recipe
+    with pytest.warns(CompgenWarning, match="no recipe of its own for arithmetic"):
+        assert make_plan("arithmetic", "mine").recipe.training.updates == 1000  # and it lacks `dropout`
+    register_model("mine", Unrelated, like="lstm")
+    with pytest.warns(CompgenWarning, match=r"misses 2 of lstm's .*\(dropout, output\); its Settings lack"):
+        make_plan(Letters(), "mine")
+
+
+@pytest.mark.parametrize("name", ["drop_rate", "beam", "warmup", "updates", "max_rows"])
+def test_a_model_may_not_take_the_name_of_a_shared_setting(name):
+    settings = make_dataclass("Settings", [(name, int, 1)], frozen=True)
+    with pytest.raises(UserError, match=f"field {name}.*another name"):
+        register_model("mine", type("Clash", (Unrelated,), {"Settings": settings}))
+    assert "mine" not in MODELS
+
+
+def test_the_same_rows_get_the_same_recipe_as_a_folder_a_task_or_a_name(task_folder):
+    register_task("by/class", Letters)
+    register_task("by-instance", instance := Letters())
+    register_task("by-folder", task_folder)
+    plans = [
+        make_plan(task, "dangle") for task in (task_folder, instance, "by/class", "by-instance", "by-folder")
+    ]
+    assert [plan.task.name for plan in plans] == [
+        "folder/reverse",
+        "letters",
+        "by/class",
+        "by-instance",
+        "by-folder",
+    ]
+    assert len({plan.recipe for plan in plans}) == 1 and plans[0].recipe.model.copy
+
+
+def test_a_task_that_is_like_a_benchmark_has_its_recipes_under_its_own_name(cli, tmp_path):
+    register_task("letters", Letters, "three letters", like="cogs")
+    assert recipe_settings("letters", "dangle", "paper") == recipe_settings("cogs", "dangle", "paper")
+    assert "three letters" in cli("list").out
+    assert cli("run", "letters", "lstm", "--scale", "smoke", "--out", tmp_path).status == 0
+    assert read_result(tmp_path)["task"] == "letters"
+
+
+@pytest.mark.parametrize(
+    ("register", "cause"),
+    [
+        (lambda: register_model("mine", Variant, like="dangel"), "did you mean 'dangle'"),
+        (lambda: register_task("mine", Letters, like="cgos"), "did you mean 'cogs'"),
+        (lambda: register_task("cogs", Letters), "built-in task"),
+        (lambda: register_task("../up", Letters), "letters, digits"),
+        (lambda: register_task("mine", [("a", "b")]), "takes a Task"),
+        (lambda: register_task("mine", "no-such-folder"), "no folder"),
+    ],
+)
+def test_a_bad_registration_is_refused(register, cause):
+    with pytest.raises(UserError, match=cause):
+        register()
+
+
+@pytest.mark.parametrize(
+    ("model", "idle", "enabling"),
+    [
+        ("remoto-soft", {"temperature": 3}, {"order": "hard"}),
+        ("lstm-tagger", {"beam": 3}, {"decoder": "monotone"}),
+        ("transformer", {"select_every": 3}, None),
+        ("transformer", {"joiner": "a"}, {"join_share": 0.5}),
+        ("transformer", {"drop_rate": 0.5}, {"optional_words": "a"}),
+    ],
+)
+def test_a_setting_that_cannot_act_gets_a_warning(model, idle, enabling):
+    with pytest.warns(CompgenWarning, match=f"{next(iter(idle))} acts only with"):
+        make_plan(Letters(), model, "smoke", overrides=idle)
+    if enabling:
+        make_plan(Letters(), model, "smoke", overrides=idle | enabling)
+
+
+def test_so_does_a_rate_for_an_encoder_that_is_not_there(tmp_path):
+    with pytest.warns(CompgenWarning, match="pretrained_rate does nothing"):
+        run(Letters(), "lstm", "smoke", out=tmp_path, overrides={"pretrained_rate": 0.1, "updates": 1})
+
+
+def behaviour(recipe):
+    """A training loss, its gradient, and what decoding would see."""
+    torch.manual_seed(0)
+    model = recipe.build_model(12)
+    for weight in model.parameters():
+        weight.data += 0.3 * torch.randn_like(weight)
+    source = [4, 5, 6, 7, 8, 9, 10, 11, 4, 6, 8, 10]
+    batch, found = Batch.from_pairs([(source, source[::-1])]), []
+    for _ in range(2):  # the second pass samples by what the first observed
+        (loss := sum(model.loss_parts(batch))).backward()
+        found.append(loss.item())
+    found.append(sum(float(weight.grad.sum()) for weight in model.parameters() if weight.grad is not None))
+    with torch.no_grad():
+        found.append(float(sum(model.eval().loss_parts(batch))))
+        if not recipe.refusal(1, 2):
+            state = model.step(model.start(batch.source), batch.history[:, :1])[1]
+            found.append(model.step(state, batch.history[:, :2])[0][0, 5].item())
+    return found
+
+
+def another_value(name, value, kind):
+    if choices := get_args(kind):
+        preferred = {"order": "identity" if value != "identity" else "soft", "test_order": "marginals"}
+        return preferred.get(name) or next(choice for choice in choices if choice != value)
+    return not value if kind is bool else (value // 2 or 2) if kind is int else 1.7 * value or 0.25
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_models_setting_is_called_idle_exactly_if_it_changes_nothing(model):
+    task = "arithmetic" if model.endswith("tagger") else "mini-cogs"
+    plain = choose_recipe(task, model, "smoke")[0]
+    usual, kinds, idle = behaviour(plain), get_type_hints(type(plain.model)), set()
+    for name in {field.name for field in fields(plain.model)} - {"pretrained", "context_tokens"}:
+        changes = {name: another_value(name, getattr(plain.model, name), kinds[name])}
+        if behaviour(Recipe.from_settings(model, plain.settings() | changes)) == usual:
+            idle.add(name)
+    assert idle == plain._idle().keys() & kinds.keys()
