@@ -35,12 +35,13 @@ $(VENV)/.dev: $(DEPENDENCIES)
 demo: $(VENV)/.library ## the toy experiment, Transformer against DANGLE, and ReMoto, into runs/demo
 	$(BIN)/compgen demo
 
+# THP_MEM_ALLOC_ENABLE gives large tensors huge pages, for the tests that build full-size models.
 test: $(VENV)/.test ## every check: export, lint, types, the wheel, notebooks, tests
 	$(BIN)/python tools/check_export.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(MAKE) --no-print-directory --jobs 3 check-types check-wheel check-notebooks
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 check-types:
 	$(BIN)/mypy

@@ -1043,6 +1043,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'compgen/performance/stand_ins.py'),
                                                'compgen.performance.stand_ins.Shape': ( 'toolbox/performance/stand_ins.html#shape',
                                                                                         'compgen/performance/stand_ins.py'),
+                                               'compgen.performance.stand_ins._made_up_rows': ( 'toolbox/performance/stand_ins.html#_made_up_rows',
+                                                                                                'compgen/performance/stand_ins.py'),
                                                'compgen.performance.stand_ins.activation_bytes': ( 'toolbox/performance/stand_ins.html#activation_bytes',
                                                                                                    'compgen/performance/stand_ins.py'),
                                                'compgen.performance.stand_ins.model_without_storage': ( 'toolbox/performance/stand_ins.html#model_without_storage',

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from compgen.tasks import cfq, cognition, cogs
 
 ROOT = Path(__file__).parents[1]
 os.environ["HF_HUB_OFFLINE"] = "1"
+gc.set_threshold(50_000)  # each full collection walks through all of torch and transformers
 
 
 def needs(files):

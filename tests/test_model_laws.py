@@ -145,11 +145,16 @@ def test_a_model_can_be_sent_to_another_process(model, pairs):
 def test_it_can_overfit_a_few_rows(recipe, pairs):
     torch.manual_seed(0)
     model = recipe.build_model(WORDS)
+    source, targets = Batch.from_pairs(pairs).source, [target for _, target in pairs]
+
+    def fits(_=None):
+        return model.eval().predict(source, torch.full((4,), 10)) == targets
+
     updates = 300 if recipe.model_name == "t5" else 150  # T5 applies dropout in twice as many places
-    train(model, pairs, TrainingSettings(updates=updates, batch_tokens=19, learning_rate=0.02, warmup=10))
-    assert model.predict(Batch.from_pairs(pairs).source, torch.full((4,), 10)) == [
-        target for _, target in pairs
-    ]
+    settings = TrainingSettings(updates=updates, batch_tokens=19, learning_rate=0.02, warmup=10, log_every=10)
+    assert not fits()
+    train(model, pairs, settings, on_log=fits)  # it stops as soon as it fits
+    assert fits()
 
 
 def test_every_trainable_weight_gets_a_finite_gradient_in_bfloat16(recipe, pairs):

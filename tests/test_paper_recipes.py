@@ -32,9 +32,26 @@ def distinct_recipes():
     return list(found.values())
 
 
+@pytest.fixture
+def quick_random_weights(monkeypatch):
+    """Drawing 200 million numbers takes longer than the update, so a large tensor repeats a few thousand."""
+
+    def repeating(draw):
+        def fill(tensor, *arguments, **options):
+            if tensor.numel() < 100_000 or tensor.is_meta:
+                return draw(tensor, *arguments, **options)
+            block = draw(tensor.new_empty(9973), *arguments, **options)
+            return tensor.copy_(block.repeat(tensor.numel() // 9973 + 1)[: tensor.numel()].view_as(tensor))
+
+        return fill
+
+    for name in ("normal_", "uniform_"):
+        monkeypatch.setattr(torch.Tensor, name, repeating(getattr(torch.Tensor, name)))
+
+
 @pytest.mark.xdist_group("gigabytes")
 @pytest.mark.parametrize(("task", "model"), distinct_recipes())
-def test_one_real_update_moves_the_weights(task, model):
+def test_one_real_update_moves_the_weights(task, model, quick_random_weights):
     with stand_in(task, model) as plan:
         predictor, pairs = prepare(plan, torch.device("cpu"), pretrained=False)
     network, rows = predictor.model.eval(), sorted(pairs, key=row_tokens)[:2]

@@ -17,6 +17,7 @@ from compgen.training.checkpoints import save_tensors
 
 SMOKE = ("--scale", "smoke", "--device", "cpu")
 SETTINGS = ("--set", "checkpoint_every=7", "hide_rate=0.3", "join_share=0.5", "batch_tokens=20")
+SETTINGS += ("updates=15", "output_base=2", "output_per_token=0")
 
 
 class Killed(BaseException):
@@ -38,12 +39,14 @@ def test_a_run_stopped_at_any_write_resumes_to_the_same_bytes(cli, task_folder, 
     command, rename, writes = ("run", task_folder, model, *SMOKE, *SETTINGS, "--out"), Path.replace, []
 
     def counted_rename(path, target):
-        writes.append(target)
-        if len(writes) == fatal:
-            raise Killed
+        if Path(target).suffix != ".partial":  # a stop there leaves what a stop at the next rename does
+            writes.append(target)
+            if len(writes) == fatal:
+                raise Killed
         return rename(path, target)
 
     monkeypatch.setattr(Path, "replace", counted_rename)
+    monkeypatch.setenv("COMPGEN_COMMIT", "any")  # saves asking git in each of some forty runs
     fatal = 0
     assert cli(*command, tmp_path / "whole").status == 0
     assert len(writes) > 12
@@ -72,7 +75,7 @@ main(sys.argv[1:])
     )
     assert killed.returncode == -9
     assert_refused(cli("predict", tmp_path / "broken"), "finish training")
-    assert "7/20" in cli(*command, tmp_path / "broken").err
+    assert "7/15" in cli(*command, tmp_path / "broken").err
     cli(*command, tmp_path / "whole")
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 

@@ -132,7 +132,8 @@ def test_every_cogs_recipe_accepts_its_data(task):
 @needs_cogs
 @pytest.mark.parametrize("model", [model for model in MODELS if not model.endswith("-tagger")])
 def test_a_smoke_run_on_cogs(model, tmp_path):
-    result = run("cogs", model, "smoke", out=tmp_path, overrides={"max_rows": 8})
+    short = {"max_rows": 8, "updates": 4, "output_base": 40, "output_per_token": 0}
+    result = run("cogs", model, "smoke", out=tmp_path, overrides=short)
     assert {split: metrics["n"] for split, metrics in result["metrics"].items()} == dict.fromkeys(
         ["dev", "test", "gen", "gen-dev"], 8
     )

@@ -25,6 +25,8 @@ SETTINGS = {
     "batch_tokens": 20,
     "select_by": "exact_match",
     "select_every": 8,
+    "output_base": 4,
+    "output_per_token": 0,
 }
 
 

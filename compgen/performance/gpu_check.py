@@ -124,7 +124,8 @@ def interrupted_run(plan: Plan, device: torch.device) -> None:
         raise Interruption
 
     with tempfile.TemporaryDirectory() as folder:
-        short = {"updates": 3, "checkpoint_every": 2, "max_rows": 4}
+        short = {"updates": 3, "checkpoint_every": 2, "max_rows": 4, "output_per_token": 0}
+        short["output_base"] = max(len(target) for _, target in plan.pairs()[:4])
         attempt = partial(run, plan.task, plan.recipe.model_name, "smoke", 0, folder, str(device), short)
         with suppress(Interruption):
             attempt(on_log=stop)
@@ -266,7 +267,8 @@ def attempt(check: Check) -> dict[str, Any]:
         outcome: dict[str, Any] = {"status": "passed", "measured": check()}
     except Exception as error:
         outcome = {"status": "failed", "cause": " ".join(f"{type(error).__name__}: {error}".split())[:400]}
-    gc.collect()
+    if torch.cuda.is_initialized():
+        gc.collect()  # so that this check's models leave the device
     return outcome | {"seconds": round(time.perf_counter() - started, 1)}
 
 

@@ -7,6 +7,7 @@ __all__ = ['SHAPES', 'ROBERTA_BASE', 'T5_BASE', 'CONFIGURATIONS', 'Lengths', 'Sh
            'stand_in', 'PeakBytes', 'Memory', 'model_without_storage', 'activation_bytes', 'training_memory']
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #a547b1d5
+import functools
 import math
 import random
 import tempfile
@@ -73,6 +74,19 @@ def shape_of(task: str) -> Shape:
     return SHAPES[name]
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #b480407c
+@functools.cache
+def _made_up_rows(shape: Shape, split: str) -> list[Example]:
+    lengths, generator = shape.train if split == "train" else shape.scored, random.Random(split)
+    sigma = math.sqrt(math.log1p((lengths.spread / lengths.target) ** 2))
+    drawn = [lengths.target * generator.lognormvariate(-(sigma**2) / 2, sigma) for _ in range(2000)]
+
+    def text(length: float) -> str:
+        return " ".join(f"w{generator.randrange(shape.words)}" for _ in range(max(1, round(length))))
+
+    sizes = [min(size, lengths.longest) for size in (*drawn, math.inf)]
+    return [Example(text(size * (lengths.source / lengths.target)), text(size)) for size in sizes]
+
+
 class MadeUp(Task):
     """Random rows with the lengths and the vocabulary size of the benchmark called `name`."""
 
@@ -82,15 +96,7 @@ class MadeUp(Task):
         self.name, self.shape = name, shape_of(name)
 
     def read(self, split: str) -> list[Example]:
-        lengths, generator = self.shape.train if split == "train" else self.shape.scored, random.Random(split)
-        sigma = math.sqrt(math.log1p((lengths.spread / lengths.target) ** 2))
-        drawn = [lengths.target * generator.lognormvariate(-(sigma**2) / 2, sigma) for _ in range(2000)]
-
-        def text(length: float) -> str:
-            return " ".join(f"w{generator.randrange(self.shape.words)}" for _ in range(max(1, round(length))))
-
-        sizes = [min(size, lengths.longest) for size in (*drawn, math.inf)]
-        return [Example(text(size * (lengths.source / lengths.target)), text(size)) for size in sizes]
+        return list(_made_up_rows(self.shape, split))
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #51b44b3e
 ROBERTA_BASE = {"vocab_size": 50_265, "max_position_embeddings": 514, "type_vocab_size": 1}
