@@ -38,7 +38,7 @@ def _stop_by(minutes: float | None) -> float:
     if minutes is None:
         return math.inf
     require(0 < minutes < math.inf, f"minutes must be a number above 0, not {minutes}")
-    return time.monotonic() + 0.95 * 60 * minutes
+    return time.monotonic() + 0.95 * 60 * minutes - 3
 
 
 def _too_late(stop_by: float, seconds: float = 0.0) -> bool:

@@ -1,6 +1,5 @@
-"""`--minutes`, on a clock that moves only when it is read; and what a run says of each stretch."""
+"""`--minutes`, on a clock that moves only with work; and what a run says of each stretch."""
 
-import itertools
 import json
 import shutil
 from types import SimpleNamespace
@@ -8,17 +7,30 @@ from types import SimpleNamespace
 import pytest
 from conftest import ROOT, assert_refused, contents, read_result
 
-from compgen import OutOfTime, progress, run
+from compgen import OutOfTime, Predictor, progress, run
 from compgen.experiments.runs import _decoded_so_far
+from compgen.models.dangle import Dangle
+from compgen.training.updates import Updater
 
 SHORT = ("--scale", "smoke", "--set", "updates=8", "batch_tokens=20", "decode_tokens=2", "output_base=2")
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Each look at the time limit takes 19.5 seconds, so that a minute ends at the third."""
-    ticks = itertools.count(0, 19.5)
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    """An update takes 19.5 seconds, and so does each output. So a minute ends with the third."""
+    time = SimpleNamespace(now=0.0, monotonic=lambda: time.now)
+
+    def slow(method):
+        def timed(*arguments):
+            time.now += 19.5
+            return method(*arguments)
+
+        return timed
+
+    monkeypatch.setattr(progress, "time", time)
+    monkeypatch.setattr(Updater, "__call__", slow(Updater.__call__))
+    monkeypatch.setattr(Predictor, "spell", slow(Predictor.spell))
+    return time
 
 
 @pytest.mark.parametrize(
@@ -50,6 +62,19 @@ def test_time_that_runs_out_in_scoring_dev_loses_one_update(clock, task_folder, 
         run(task_folder, "lstm", "smoke", out=tmp_path / "run", overrides=changes, minutes=1)
     result = run(task_folder, "lstm", "smoke", out=tmp_path / "run", overrides=changes)
     assert [stretch["first_update"] for stretch in result["training"]] == [1, 2]
+
+
+def test_a_batch_that_outlasts_the_limit_is_given_up(clock, task_folder, tmp_path, monkeypatch):
+    step = Dangle.step
+
+    def slow_step(*arguments):
+        clock.now += 30
+        return step(*arguments)
+
+    monkeypatch.setattr(Dangle, "step", slow_step)
+    with pytest.raises(OutOfTime, match=r"3 sources of test are left.*lower decode_tokens"):
+        run(task_folder, "dangle", "smoke", out=tmp_path / "run", overrides={"updates": 1}, minutes=1)
+    assert clock.now == 19.5 + 2 * 30
 
 
 def test_a_sweep_stops_in_time_and_goes_on(cli, clock, tmp_path):

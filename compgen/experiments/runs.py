@@ -128,13 +128,15 @@ def evaluate(
     for split, rows in plan.splits.items():
         if split == "train":
             continue
-        new = list(dict.fromkeys(row.source for row in rows if row.source not in known))
-        if new and (len(known) == at_first or not any(team.gather(_too_late(stop_by)))):
+        if new := list(dict.fromkeys(row.source for row in rows if row.source not in known)):
             known |= _decode_together(predictor, new, team, stop_by, f"decoding {split}" * progress)
         if left := sum(source not in known for source in new):
             kept = {"outputs": known, "seconds": seconds + time.perf_counter() - started}
             team.lead(partial(write_json, folder / formats._DECODED, kept))
-            raise OutOfTime(f"training is finished, and {left:,} sources of {split} are left to decode")
+            stuck = " (no batch fitted; if that repeats, lower decode_tokens)" * (len(known) == at_first)
+            raise OutOfTime(
+                f"training is finished, and {left:,} sources of {split} are left to decode{stuck}"
+            )
         predictions = [known[row.source] for row in rows]
         team.lead(partial(write_predictions, folder / f"predictions-{split}.tsv", rows, predictions))
         metrics[split] = plan.task.metrics(rows, predictions)

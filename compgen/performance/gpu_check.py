@@ -78,7 +78,8 @@ def without_waiting(device: torch.device) -> Iterator[None]:
 # %% ../../nbs/toolbox/performance/gpu_check.ipynb #5cc32637
 def small_plan(model: str) -> Plan:
     """The model's `smoke` recipe on a task that needs no download."""
-    has_order = "test_order" in choose_recipe("arithmetic", model, "smoke")[0].settings()
+    recipe = choose_recipe("arithmetic", model, "smoke")[0]
+    has_order = "test_order" in recipe.settings() and "test_order" not in recipe._idle()
     task = "arithmetic" if model.endswith("tagger") else "mini-cogs"
     return make_plan(task, model, "smoke", overrides={"test_order": "marginals"} if has_order else {})
 

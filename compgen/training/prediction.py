@@ -7,13 +7,13 @@ __all__ = ['DecodingSettings', 'Predictor']
 
 # %% ../../nbs/toolbox/training/prediction.ipynb #bca761b1
 import math
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import torch
 
-from ..errors import require, require_not_negative, require_positive, warn
+from ..errors import OutOfTime, require, require_not_negative, require_positive, warn
 from ..models.base import Model, group_by_length, pad
 from ..models.vocabulary import Vocabulary
 from ..progress import _too_late, progress_bar
@@ -44,6 +44,20 @@ class DecodingSettings:
             f"{where}: the input has {length} tokens and the limit is {self.max_source}; "
             "shorten it, or train with a larger max_source",
         )
+
+# %% ../../nbs/toolbox/training/prediction.ipynb #3fed6ac1
+@contextmanager
+def _until(stop_by: float, model: Model) -> Iterator[None]:
+    """Leave the block quietly if the model is called after `stop_by`."""
+
+    def check(*_: object) -> None:
+        if _too_late(stop_by):
+            raise OutOfTime
+
+    with suppress(OutOfTime), ExitStack() as hooks:
+        for module in model.modules() if stop_by < math.inf else ():
+            hooks.enter_context(module.register_forward_pre_hook(check))
+        yield
 
 # %% ../../nbs/toolbox/training/prediction.ipynb #2ebb75e4
 @dataclass
@@ -77,26 +91,25 @@ class Predictor:
     def _outputs(
         self, sources: Sequence[str], progress: bool, description: str, stop_by: float = math.inf
     ) -> dict[str, str]:
-        """The output for each source; after the first batch, only for those that are done by `stop_by`."""
+        """The output for each source whose batch is done by `stop_by`."""
         distinct = list(dict.fromkeys(source for source in sources if source.split()))
         encoded = [self.vocabulary.encode(source) for source in distinct]
         device, outputs = self.model.eval().device, {source: "" for source in sources if not source.split()}
         with (
             progress_bar(progress, len(distinct), description) as bar,
+            _until(stop_by, self.model),
             autocast(self.model, self.precision),
             naming_the_budget(self.model, "decode_tokens", self.settings.decode_tokens),
         ):
             for group in group_by_length(
                 list(map(len, encoded)), self.settings.decode_tokens // self.settings.beam
             ):
-                rows, started = [encoded[index] for index in group], time.perf_counter()
+                rows = [encoded[index] for index in group]
                 limits = torch.tensor([self.output_limit(row) for row in rows], device=device)
                 found = self.model.predict(pad(rows).to(device), limits, self.settings.beam)
                 for index, output in zip(group, found, strict=True):
                     outputs[distinct[index]] = self.spell(distinct[index], output)
                 bar.update(len(group))
-                if _too_late(stop_by, time.perf_counter() - started):
-                    break
         return outputs
 
     def predict(self, sources: Sequence[str], origin: str = "input", progress: bool = False) -> list[str]:
