@@ -5,8 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Packages are compiled when first imported, and not all at installation; so Python must be able to keep the result.
 unexport PYTHONDONTWRITEBYTECODE
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-DEPENDENCIES := settings.ini setup.py pyproject.toml constraints.txt $(VENV)/pyvenv.cfg
+INSTALL := $(BIN)/python -m pip install --quiet --quiet --no-compile --constraint constraints.txt
+DEPENDENCIES := settings.ini setup.py pyproject.toml constraints.txt $(VENV)/.python
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
 .PHONY: help demo test gpu-check book lab export notebooks always check-types check-wheel check-notebooks
@@ -14,11 +14,14 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 help:
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
 
-# An environment whose Python is gone or too old is made again.
-$(VENV)/pyvenv.cfg: always
+# If its Python is gone or too old, .venv is made again. An existing VENV of your own is never touched.
+# A new one gets the latest pip, which installs these packages in half the time.
+$(VENV)/.python: always
 	@$(BIN)/python $(NEW_ENOUGH) 2>/dev/null || { \
 		$(PYTHON) $(NEW_ENOUGH) || { echo "compgen needs Python 3.11 or later; name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 2; }; \
-		$(PYTHON) -m venv $(if $(wildcard $@),--clear) $(VENV) || { rm -f $(BIN)/python; exit 2; }; }
+		[ $(VENV) = .venv ] || [ ! -e $(BIN) ] || { echo "$(VENV) has no Python 3.11 or later; choose another VENV" >&2; exit 2; }; \
+		$(PYTHON) -m venv $(if $(filter .venv,$(VENV)),--clear) --upgrade-deps $(VENV) >/dev/null || { rm -f $(BIN)/python; exit 2; }; }
+	@[ -e $@ ] || touch $@
 
 $(VENV)/.library: $(DEPENDENCIES)
 	$(INSTALL) --editable .

@@ -246,7 +246,7 @@ def test_the_gpu_check_rehearses_on_a_cpu_without_data(cli, tmp_path, monkeypatc
     assert {name: found for name, found in record["checks"].items() if found["status"] != "passed"} == {}
     assert outcome.status == 0 and record["passed"] and not record["on_gpu"] and "rehearsal" in outcome.err
     assert {f"model {name}" for name in MODELS} < record["checks"].keys()
-    assert not (tmp_path / "none").exists() and "warning" not in outcome.err
+    assert not (tmp_path / "none").exists() and "acts only" not in outcome.err
 
 
 def test_the_gpu_check_fails_a_device_that_computes_something_else(cli, tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 PYTHON = """#!/bin/sh
 case "$1 $2" in
 "-c "*) exit {too_old} ;;
-"-m venv") [ "$3" = --clear ] && rm -r .venv; mkdir -p .venv/bin
-    touch .venv/pyvenv.cfg; cp "$0" .venv/bin/python ;;
+"-m venv") [ "$3" = --clear ] && rm -rf .venv; mkdir -p .venv/bin
+    cp "$0" .venv/bin/python ;;
 "-m pip") echo install >> log
     printf '#!/bin/sh\\necho "$@" >> log' > .venv/bin/compgen; chmod +x .venv/bin/compgen ;;
 esac
@@ -30,9 +30,9 @@ def checkout(tmp_path):
     return folder
 
 
-def make_demo(folder, python):
+def make_demo(folder, python, *variables):
     environment = {"PATH": os.environ["PATH"]}  # without the variables of the make that runs the tests
-    command = ["make", "demo", f"PYTHON=./{python}"]
+    command = ["make", "demo", f"PYTHON=./{python}", *variables]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
@@ -51,3 +51,10 @@ def test_an_environment_of_an_old_python_is_made_again(checkout):
     shutil.copy(checkout / "old", checkout / ".venv/bin/python")
     assert make_demo(checkout, "new").returncode == 0
     assert (checkout / "log").read_text().split() == ["install", "demo"] * 2
+
+
+def test_an_environment_of_the_users_own_is_never_cleared(checkout):
+    (checkout / "mine/bin").mkdir(parents=True)
+    shutil.copy(checkout / "old", checkout / "mine/bin/python")
+    assert "choose another VENV" in make_demo(checkout, "new", "VENV=mine").stderr
+    assert (checkout / "mine/bin/python").read_text() == (checkout / "old").read_text()

@@ -101,6 +101,16 @@ def test_packed_vectors_add_up_and_never_hide_their_source(task_folder, tmp_path
         word_vectors(source, ["x"])
 
 
+def test_two_folders_of_one_name_both_get_their_vectors(task_folder, tmp_path, monkeypatch):
+    (other := tmp_path / "other" / task_folder.name).mkdir(parents=True)
+    (other / "train.tsv").write_text("x\ty\n")
+    (glove := tmp_path / "glove.txt").write_text(GLOVE)
+    pack_tasks([task_folder, other], tmp_path / "pack", overrides={"word_vectors": f"glove:{glove}"})
+    glove.unlink()
+    monkeypatch.setenv("COMPGEN_DATA", str(tmp_path / "pack"))
+    assert word_vectors(f"glove:{glove}", ["a", "y"]).any(1).all()
+
+
 def test_a_pack_says_what_it_leaves_out_and_refuses_mistakes(cli, tmp_path):
     with pytest.warns(CompgenWarning, match="t5-base, copy the Hugging Face cache"):
         assert pack_tasks(["mini-cogs"], tmp_path / "pack", "paper") == []

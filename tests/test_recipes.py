@@ -1,6 +1,7 @@
 """Which recipe a model gets: the blocks, a user's models and tasks, and settings that cannot act."""
 
 import itertools
+import json
 from collections import Counter
 from dataclasses import dataclass, fields, make_dataclass
 from typing import get_args, get_type_hints
@@ -83,6 +84,15 @@ def test_a_subclass_without_like_is_warned_and_marked_in_the_report(cli, tmp_pat
         line.split()[1]: line for line in cli("report", tmp_path).out.splitlines() if line.startswith("| ")
     }
     assert "without the task" in lines["mine"] and "without the task" not in lines["dangle"]
+    unmarked = {key: value for key, value in read_result(tmp_path / "mine").items() if key != "misses_recipe"}
+    (tmp_path / "mine-smoke-seed1.json").write_text(json.dumps(unmarked | {"seed": 1}))  # as 0.1.0 wrote it
+    assert "recipe | 2 |" in cli("report", tmp_path).out
+    (tmp_path / "mine" / "result.json").unlink()
+    register_model("mine", Variant, like="dangle")  # too late for this folder
+    with pytest.warns(CompgenWarning, match="begun with"):
+        assert run(Letters(), "mine", "smoke", out=tmp_path / "mine", overrides={"updates": 1})[
+            "misses_recipe"
+        ]
 
 
 def test_a_model_of_no_family_is_warned_only_where_others_were_tuned():
@@ -104,16 +114,16 @@ def test_a_model_may_not_take_the_name_of_a_shared_setting(name):
 
 
 def test_the_same_rows_get_the_same_recipe_as_a_folder_a_task_or_a_name(task_folder):
-    register_task("by/class", Letters)
+    register_task("cogs/mine", Letters)
     register_task("by-instance", instance := Letters())
     register_task("by-folder", task_folder)
     plans = [
-        make_plan(task, "dangle") for task in (task_folder, instance, "by/class", "by-instance", "by-folder")
+        make_plan(task, "dangle") for task in (task_folder, instance, "cogs/mine", "by-instance", "by-folder")
     ]
     assert [plan.task.name for plan in plans] == [
         "folder/reverse",
         "letters",
-        "by/class",
+        "cogs/mine",
         "by-instance",
         "by-folder",
     ]

@@ -46,7 +46,6 @@ def test_a_run_stopped_at_any_write_resumes_to_the_same_bytes(cli, task_folder, 
         return rename(path, target)
 
     monkeypatch.setattr(Path, "replace", counted_rename)
-    monkeypatch.setenv("COMPGEN_COMMIT", "any")  # saves asking git in each of some forty runs
     fatal = 0
     assert cli(*command, tmp_path / "whole").status == 0
     assert len(writes) > 12

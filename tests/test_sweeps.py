@@ -227,6 +227,8 @@ def test_a_sweep_resumes_a_run_whose_recipe_has_changed_since(cli, tiny, tmp_pat
     monkeypatch.setattr(recipes, "RULES", [*recipes.RULES, recipes.Rule("smoke", "*", "*", {"width": 8})])
     outcome = cli(*tiny, "--shard", "0/4")
     assert statuses(outcome) == ["resumed"] and "width=16, not 8" in outcome.err
+    outcome = cli(*tiny, "--shard", "0/4")
+    assert statuses(outcome) == ["skipped"] and "width=16, not 8" in outcome.err
 
 
 def test_only_cfq_on_a_laptop_is_thinned_for_table_5():

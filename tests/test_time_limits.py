@@ -64,6 +64,22 @@ def test_time_that_runs_out_in_scoring_dev_loses_one_update(clock, task_folder, 
     assert [stretch["first_update"] for stretch in result["training"]] == [1, 2]
 
 
+def test_a_slow_save_is_not_followed_by_another_update(clock, task_folder, tmp_path):
+    def wait(row):
+        clock.now += 40
+
+    with pytest.raises(OutOfTime, match="update 1 of"):
+        run(
+            task_folder,
+            "lstm",
+            "smoke",
+            out=tmp_path / "run",
+            overrides={"checkpoint_every": 1},
+            on_log=wait,
+            minutes=1,
+        )
+
+
 def test_a_batch_that_outlasts_the_limit_is_given_up(clock, task_folder, tmp_path, monkeypatch):
     step = Dangle.step
 

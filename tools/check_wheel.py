@@ -70,18 +70,14 @@ def link_requirements(wheel: Path, packages: Path) -> None:
                 (packages / name).symlink_to(str(installed.locate_file(name)))
 
 
-def use(scripts: Path, folder: Path, options: list[str]) -> None:
+def use(scripts: Path, folder: Path, model: str, options: list[str]) -> None:
     folder.mkdir()
     call(scripts / "python", "-c", PROBE, folder=folder)
-    call(scripts / "compgen", "run", "arithmetic", "remoto-soft", *options, folder=folder)
+    call(scripts / "compgen", "run", "arithmetic", model, *options, folder=folder)
     [run] = folder.glob("runs/arithmetic/*")
     output = call(scripts / "compgen", "predict", run, folder=folder, text="( ( 1 + 2 ) * 3 )\n")
     table = call(scripts / "python", "-m", "compgen", "report", "--out", "report", folder=folder)
-    if (
-        len(output.split()) != 9
-        or "| remoto-soft | ours" not in table
-        or not any(folder.glob("report/*.png"))
-    ):
+    if len(output.split()) != 9 or f"| {model} | ours" not in table or not any(folder.glob("report/*.png")):
         sys.exit(f"Unexpected output {folder.name}:\n{output}{table}")
     print(f"Installed {folder.name}: run, predict and report work. It wrote: {output.strip()}")
 
@@ -98,10 +94,10 @@ def main() -> None:
         [wheel] = scratch.glob("compgen-*.whl")
         link_requirements(wheel, next(scripts.parent.glob("lib/python*/site-packages")))
         call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel, folder=scratch)
-        use(scripts, scratch / "from a wheel", options)
+        use(scripts, scratch / "from a wheel", "remoto-soft", options)
         call(*pip, "uninstall", "--yes", "compgen", folder=scratch)
         call(*pip, "install", "--no-compile", f"git+{source.as_uri()}", folder=scratch)
-        use(scripts, scratch / "from git", options)
+        use(scripts, scratch / "from git", "lstm-tagger", options)  # which compiles no kernel
 
 
 if __name__ == "__main__":

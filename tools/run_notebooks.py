@@ -13,6 +13,7 @@ def main() -> None:
     command = [
         str(Path(sys.executable).with_name("nbdev_test")),
         "--do-print",
+        "--timing",
         "--n-workers",
         "2",
         *sys.argv[1:],
@@ -24,7 +25,8 @@ def main() -> None:
     missed = [path.name for path in notebooks if f"Completed {path}" not in finished.stdout]
     if finished.returncode or missed or not notebooks:
         sys.exit(f"{finished.stdout}\nnbdev_test failed. Notebooks that did not run: {missed or 'none'}")
-    print(f"nbdev_test: all {len(notebooks)} notebooks passed.")
+    slowest = [line for line in finished.stdout.splitlines() if line.endswith(" secs")][:10]
+    print(*slowest, f"nbdev_test: all {len(notebooks)} notebooks passed.", sep="\n")
 
 
 if __name__ == "__main__":

@@ -42,20 +42,20 @@ def pack_tasks(
 ) -> list[Path]:
     """Add to the folder `out` what these `models`, by default all, need for the tasks. Returns the files."""
     require(not isinstance(tasks, str | Path), "pack_tasks takes a list of tasks")
-    folder, found = Path(out).expanduser(), {task.name: task for task in map(get_task, tasks)}
+    folder, found = Path(out).expanduser(), list(map(get_task, tasks))
     require(folder.is_dir() or not folder.exists(), f"{folder} is a file; --out takes a folder")
     pairs = [
-        (task, model)
+        (task.name, model)
         for task in found
-        for model in models or [model for model in MODELS if scale in available_scales(task, model)] or MODELS
+        for model in models
+        or [model for model in MODELS if scale in available_scales(task.name, model)]
+        or MODELS
     ]
     jobs, words = _jobs_for(pairs, scale, 1, folder, overrides or {}), defaultdict[str, set[str]](set)
-    for name, source in {(job.task, job.recipe.data.word_vectors) for job in jobs}:
-        if source:
-            words[source] |= {
-                word for row in found[name].load("train") for word in f"{row.source} {row.target}".split()
-            }
-    contents = {name: content for task in found.values() for name, content in task._packed().items()}
+    for task in found:
+        for source in {job.recipe.data.word_vectors for job in jobs if job.task == task.name} - {""}:
+            words[source].update(*(f"{row.source} {row.target}".split() for row in task.load("train")))
+    contents = {name: content for task in found for name, content in task._packed().items()}
     files = [_add_file(folder / name, content) for name, content in contents.items()]
     files += [_pack_vectors(folder, source, words[source]) for source in sorted(words)]
     if networks := sorted({job.recipe.settings().get("pretrained", "") for job in jobs} - {""}):

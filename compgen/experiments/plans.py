@@ -165,28 +165,31 @@ def make_plan(
     return replace(plan, asked=asked, misses_recipe=bool(missed))
 
 # %% ../../nbs/toolbox/experiments/plans.ipynb #f91fcfb9
+def _warn_of_stored(folder: Path, stored: Recipe, today: Recipe) -> None:
+    new = today.settings()
+    if changes := [
+        f"{name}={old}, not {new[name]}" for name, old in stored.settings().items() if old != new[name]
+    ]:
+        warn(
+            f"{folder} goes on by the recipe that it was begun with ({'; '.join(changes[:3])}"
+            f"{'; ...' * (len(changes) > 3)}); for today's recipe, choose another --out"
+        )
+
+
 def _as_begun(plan: Plan, folder: Path) -> Plan:
     """The plan, with the recipe that the same command began this folder by."""
     if not (folder / formats.RECIPE).is_file():
         return plan
     stored = formats.read_description(folder / formats.RECIPE)
-    recipe, today = run_folders._stored_recipe(stored, plan.description(), plan.asked), plan.recipe.settings()
-    if recipe == plan.recipe:
+    if (recipe := run_folders._stored_recipe(stored, plan.description(), plan.asked)) == plan.recipe:
         return plan
-    changes = [
-        f"{name}={value}, not {today[name]}"
-        for name, value in recipe.settings().items()
-        if value != today[name]
-    ]
-    warn(
-        f"{folder} goes on by the recipe that it was begun with ({'; '.join(changes[:3])}"
-        f"{'; ...' * (len(changes) > 3)}); for today's recipe, choose another --out"
-    )
+    _warn_of_stored(folder, recipe, plan.recipe)
     incidental = {name: value for name, value in plan.overrides.items() if name in formats.INCIDENTAL}
     begun = _read_plan(
         plan.task, plan.scale, plan.seed, recipe, formats.essential(stored["overrides"]) | incidental
     )
-    return replace(begun, asked=plan.asked, misses_recipe=stored.get("misses_recipe", False))
+    missed = _missed_recipe(plan.task.name, plan.scale, recipe, [*plan.asked, *begun.overrides])
+    return replace(begun, asked=plan.asked, misses_recipe=bool(missed))
 
 # %% ../../nbs/toolbox/experiments/plans.ipynb #bb499335
 def prepare(plan: Plan, device: torch.device, pretrained: bool = True) -> tuple[Predictor, list[Pair]]:

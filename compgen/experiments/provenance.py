@@ -6,6 +6,7 @@
 __all__ = ['current_commit', 'provenance']
 
 # %% ../../nbs/toolbox/experiments/provenance.ipynb #fd050871
+import functools
 import os
 import platform
 import subprocess
@@ -21,10 +22,8 @@ from ..storage import read_json, write_json
 from ..training.devices import describe_hardware, launched_as
 
 
-def current_commit() -> str:
-    """`$COMPGEN_COMMIT`, or the checkout's commit, with `-dirty` if the library has changes; or else empty."""
-    if given := os.environ.get("COMPGEN_COMMIT", "").strip():
-        return given
+@functools.cache  # a later commit does not change the code that this process has loaded
+def _checkout_commit() -> str:
     package = Path(errors.__file__).parent
     if not (package.parent / ".git").exists():
         return ""
@@ -37,6 +36,11 @@ def current_commit() -> str:
     except (OSError, subprocess.CalledProcessError):
         return ""
     return commit + "-dirty" * bool(changes)
+
+
+def current_commit() -> str:
+    """`$COMPGEN_COMMIT`, or the checkout's commit, with `-dirty` if the library has changes; or else empty."""
+    return os.environ.get("COMPGEN_COMMIT", "").strip() or _checkout_commit()
 
 
 def provenance(device: torch.device) -> dict[str, Any]:

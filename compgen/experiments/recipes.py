@@ -246,9 +246,10 @@ AS_ON_A_LAPTOP = [
 
 def _benchmark(task: str) -> str:
     """The name under which a task's recipes stand."""
-    name = (task in TASKS and TASKS[task].like) or task
+    if task in TASKS and ((like := TASKS[task].like) or not isinstance(TASKS[task].path, str)):
+        return like or f"folder/{task}"
     patterns = {pattern for rule in RULES for pattern in rule.tasks.split()} - {"*"}
-    return name if any(fnmatchcase(name, pattern) for pattern in patterns) else f"folder/{name}"
+    return task if any(fnmatchcase(task, pattern) for pattern in patterns) else f"folder/{task}"
 
 
 def _matching(rules: list[Rule], task: str, model: str, scale: str) -> list[Rule]:

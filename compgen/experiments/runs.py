@@ -26,7 +26,7 @@ from ..registry import _MODEL_BUDGETS
 from ..storage import read_json, write_json
 from ..tasks.base import Metrics, Task
 from ..tasks.readers import write_predictions
-from ..training.checkpoints import LogRow, _updates_in, save_weights
+from ..training.checkpoints import LogRow, _save_seconds, _updates_in, save_weights
 from ..training.devices import ALONE, Team, choose_device, join_team
 from ..training.loop import BEST, CHECKPOINT, LOG, OnLog, train
 from ..training.prediction import Predictor
@@ -96,7 +96,9 @@ def train_in_folder(
         (folder / formats._DECODED).unlink(missing_ok=True)
     if done < settings.updates:
         team.lead(partial(_begin_stretch, folder, done, device))
-    judge = dev_scorer(plan, predictor, team, stop_by)
+    judge = dev_scorer(
+        plan, predictor, team, stop_by - 2 * _save_seconds(predictor.model)
+    )  # up to two saves follow
     log = train(predictor.model, pairs, settings, plan.seed, folder, progress, on_log, judge, team, stop_by)
     team.lead(lambda: save_weights(folder / formats.WEIGHTS, predictor.model))
     return predictor, log
@@ -174,7 +176,7 @@ def run(
 def _score(
     plan: Plan, folder: Path, device: torch.device, progress: bool, team: Team, stop_by: float
 ) -> dict[str, Any]:
-    """The result of a trained run."""
+    """The result of a trained run, but for who scored it."""
     description, (_, earlier), started = plan.description(), _decoded_so_far(folder), time.perf_counter()
     settings, stretches = description["recipe"], _stretches(folder)
     budgets = {name: settings[name] for name in ("decode_tokens", *_MODEL_BUDGETS) if name in settings}
@@ -185,7 +187,6 @@ def _score(
         "decode_seconds": round(earlier + time.perf_counter() - started, 1),
         **{key: value for key, value in stretches[-1].items() if key != "first_update"},
         "training": stretches,
-        "scoring": provenance(device),
     }
 
 # %% ../../nbs/toolbox/experiments/runs.ipynb #319384c7
@@ -199,7 +200,7 @@ def run_plan(
 ) -> dict[str, Any]:
     """`run`, for a plan that is already made. It stops when `time.monotonic` nears `stop_by`."""
     plan, team = _as_begun(plan, folder), join_team(device)
-    description = plan.description()
+    description, scoring = plan.description(), provenance(device)
 
     def watch(row: LogRow) -> None:  # a run in a folder is never cut short, whatever `on_log` returns
         if on_log:
@@ -221,7 +222,7 @@ def run_plan(
             team.lead(partial((folder / name).unlink, missing_ok=True))
         if trains and any(team.gather(_too_late(stop_by))):
             raise OutOfTime("training is finished, and decoding is left")
-        result = team.gather(_score(plan, folder, device, progress, team, stop_by))[0]
+        result = team.gather(_score(plan, folder, device, progress, team, stop_by) | {"scoring": scoring})[0]
         team.lead(lambda: write_json(folder / formats.RESULT, result))
         team.lead(partial((folder / formats._DECODED).unlink, missing_ok=True))
     return result

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from ..errors import OutOfTime, TrainingDiverged, UserError, require, unknown_name
 from . import formats, run_folders
-from .plans import choose_recipe, make_plan
+from .plans import _warn_of_stored, choose_recipe, make_plan
 from .runs import run_plan
 from .settings import Recipe
 from ..progress import _stop_by, _too_late
@@ -47,21 +47,21 @@ class Job:
     def __str__(self) -> str:
         return f"{self.task} {self.model} seed {self.seed}"
 
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Any], Recipe]:
+        """The descriptions of the folder's run and of this one, and the recipe that it would go on by."""
+        stored = formats.read_description(self.folder / formats.RECIPE)
+        wanted = {key: getattr(self, key) for key in run_folders._WHICH_RUN} | {
+            "recipe": self.recipe.settings()
+        }
+        return stored, wanted, run_folders._stored_recipe(stored, wanted, [*self.asked, *self.overrides])
+
     def state(self) -> str:
         """`new`, `begun`, `finished`, or `blocked` if the folder is damaged or holds a different run."""
         if not (self.folder / formats.RECIPE).exists():
             return "new"
-        wanted = {
-            "task": self.task,
-            "model": self.model,
-            "scale": self.scale,
-            "seed": self.seed,
-            "recipe": self.recipe.settings(),
-        }
         try:
-            stored = formats.read_description(self.folder / formats.RECIPE)
-            begun_with = run_folders._stored_recipe(stored, wanted, [*self.asked, *self.overrides]).settings()
-            if run_folders.conflicts(stored, stored | wanted | {"recipe": begun_with}):
+            stored, wanted, recipe = self._stored()
+            if run_folders.conflicts(stored, stored | wanted | {"recipe": recipe.settings()}):
                 return "blocked"
             if not (self.folder / formats.RESULT).exists():
                 return "begun"
@@ -117,6 +117,7 @@ def run_job(
 ) -> Outcome:
     """Do what is left of one job. A failure is returned, not raised."""
     if (state := job.state()) == "finished":
+        _warn_of_stored(job.folder, job._stored()[2], job.recipe)
         return Outcome(job, "skipped")
     if (chosen := choose_device(device)).type == "cuda":
         gc.collect()  # so that the last model leaves the device before the next arrives
@@ -153,8 +154,10 @@ def sweep(
     choose_device(device)
     stop_by, outcomes = _stop_by(minutes), list[Outcome]()
     for job in jobs:
-        statuses = {outcome.status for outcome in outcomes} - {"skipped", "failed"}
-        if "stopped" in statuses or (statuses and _too_late(stop_by, _START_UP)):
+        statuses = {outcome.status for outcome in outcomes} - {"skipped"}
+        if "stopped" in statuses or (
+            statuses and _too_late(stop_by, _START_UP if statuses != {"failed"} else 0)
+        ):
             outcomes.append(Outcome(job, "skipped" if job.state() == "finished" else "waiting"))
             continue
         if on_start:

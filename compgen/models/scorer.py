@@ -141,7 +141,7 @@ def _lstm_posts(encoder: nn.Module, boundaries: Tensor, vectors: Tensor, lengths
     return torch.cat([rightward[:, :-1], -leftward[:, 1:]], dim=2)
 
 # %% ../../nbs/3_reorder/13_speed.ipynb #73de4a68
-SUM_SCALE = 0.3  # so that the sum of about ten vectors is as long as one
+SUM_SCALE = 0.3  # so that the sum of about ten vectors is as long as one of them
 
 
 def _summed_posts(vectors: Tensor) -> Tensor:

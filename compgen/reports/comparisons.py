@@ -84,10 +84,14 @@ def label_results(results: Sequence[Result]) -> list[Result]:
     """The results without repeats, each with the `source` that it shares with its fellow seeds."""
     variants: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     kept: dict[tuple[Any, ...], Result] = {}
+    marked = [result for result in results if result.get("misses_recipe")]  # version 0.1.0 marked none
     for result in results:
         changes = " ".join(f"{name}={value}" for name, value in essential(result["overrides"]).items())
         source = f"ours, {result['scale']}" + f", {changes}" * bool(changes)
-        source += ", without the task's recipe" * bool(result.get("misses_recipe"))
+        fellows = (
+            other for other in marked if (other["task"], other["model"]) == (result["task"], result["model"])
+        )
+        source += ", without the task's recipe" * any(same_experiment(result, other) for other in fellows)
         known = variants[result["task"], result["model"], source]
         number = next(
             (number for number, other in enumerate(known) if same_experiment(result, other)), len(known)

@@ -23,13 +23,12 @@ from ..models.base import Model
 from ..progress import _too_late, progress_bar
 from ..storage import write_atomically
 from .batching import Pair, hide_words, repeat_rare_rows, update_stream
-from .checkpoints import BestWeights, LogRow, load_checkpoint, save_checkpoint
+from .checkpoints import BestWeights, LogRow, _save_seconds, load_checkpoint, save_checkpoint
 from .devices import ALONE, Team
 from .updates import TrainingSettings, Updater, rate_factor
 
 CHECKPOINT, BEST, LOG = "checkpoint.safetensors", "best.safetensors", "metrics.jsonl"
 _CATCH_UP_EVERY = 50  # updates; it decides what a model on a GPU samples, so no setting may change it
-_DISK_SPEED = 50e6  # bytes a second, on a slow shared disk
 OnLog = Callable[[LogRow], bool | None]
 
 # %% ../../nbs/toolbox/training/loop.ipynb #8190f7f9
@@ -80,7 +79,9 @@ def train(
         warn(f"{best.path} is missing, so the weights will be the best of the updates after {done}")
 
     limited = stop_by < math.inf
-    save_seconds = 3 * sum(weight.nbytes for weight in model.parameters()) / _DISK_SPEED
+
+    def out_of_time(needed: float) -> bool:
+        return limited and any(team.gather(_too_late(stop_by, needed)))
 
     def judged(update: int) -> bool:
         return bool(dev_score) and (update % settings.select_every == 0 or update == settings.updates)
@@ -103,9 +104,12 @@ def train(
             losses.append(take_update(hide_words(rows, settings.hide_rate, generator), update))
             if update % _CATCH_UP_EVERY == 0:
                 model.catch_up()
-            late = limited and any(
-                team.gather(_too_late(stop_by, 2 * (time.perf_counter() - started) + save_seconds))
+            needed = (
+                (time.perf_counter() - started) * (1 if update == done + 1 else 2) + _save_seconds(model)
+                if limited
+                else 0
             )
+            late = out_of_time(needed)
             saving = late or judged(update) or (limited and judged(update + 1))
             saving = saving or update % settings.checkpoint_every == 0 or update == settings.updates
             logging = saving or update % settings.log_every == 0
@@ -130,7 +134,7 @@ def train(
                 log[-1]["dev"] = dev_score()
             if team.lead(partial(record, saving)):
                 break
-            if late and update < settings.updates:
+            if saving and update < settings.updates and (late or out_of_time(needed)):
                 raise OutOfTime(f"training stopped at update {update:,} of {settings.updates:,}")
     if folder and team.leads:
         write_log(folder / LOG, log)
