@@ -32,7 +32,7 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Batch:
-    """`source` and `target` are (row, position); the lengths are (row,)."""
+    """Padded token numbers. `source` and `target` are (row, position); the lengths are (row,)."""
 
     source: Tensor
     target: Tensor
