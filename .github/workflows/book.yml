@@ -20,7 +20,7 @@ jobs:
       - name: Install the CPU build of torch, which saves several GB
         run: |
           python -m venv .venv
-          pipx run uv pip install --python .venv --torch-backend cpu --constraint constraints.txt torch
+          pipx run uv pip install --python .venv --torch-backend cpu --constraints constraints.txt torch
       - run: bash .ci/run
       - uses: quarto-dev/quarto-actions/setup@v2
       - run: .venv/bin/python -m playwright install --with-deps chromium
