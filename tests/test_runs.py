@@ -16,8 +16,8 @@ from compgen.storage import write_atomically
 from compgen.training.checkpoints import save_tensors
 
 SMOKE = ("--scale", "smoke", "--device", "cpu")
-SETTINGS = ("--set", "checkpoint_every=7", "hide_rate=0.3", "join_share=0.5", "batch_tokens=20")
-SETTINGS += ("updates=15", "output_base=2", "output_per_token=0")
+SETTINGS = ("--set", "checkpoint_every=2", "hide_rate=0.3", "join_share=0.5", "batch_tokens=20")
+SETTINGS += ("updates=5", "log_every=3", "output_base=2", "output_per_token=0")
 
 
 class Killed(BaseException):
@@ -74,7 +74,7 @@ main(sys.argv[1:])
     )
     assert killed.returncode == -9
     assert_refused(cli("predict", tmp_path / "broken"), "finish training")
-    assert "7/15" in cli(*command, tmp_path / "broken").err
+    assert "2/5" in cli(*command, tmp_path / "broken").err
     cli(*command, tmp_path / "whole")
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 

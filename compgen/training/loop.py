@@ -77,8 +77,7 @@ def train(
     best = BestWeights(folder / BEST if folder and team.leads else None)
     if team.leads and any(row.get("dev", -math.inf) > best.score for row in log):
         warn(f"{best.path} is missing, so the weights will be the best of the updates after {done}")
-
-    limited = stop_by < math.inf
+    limited, save_seconds = stop_by < math.inf, _save_seconds(model)
 
     def out_of_time(needed: float) -> bool:
         return limited and any(team.gather(_too_late(stop_by, needed)))
@@ -104,11 +103,7 @@ def train(
             losses.append(take_update(hide_words(rows, settings.hide_rate, generator), update))
             if update % _CATCH_UP_EVERY == 0:
                 model.catch_up()
-            needed = (
-                (time.perf_counter() - started) * (1 if update == done + 1 else 2) + _save_seconds(model)
-                if limited
-                else 0
-            )
+            needed = (time.perf_counter() - started) * (1 if update == done + 1 else 2) + save_seconds
             late = out_of_time(needed)
             saving = late or judged(update) or (limited and judged(update + 1))
             saving = saving or update % settings.checkpoint_every == 0 or update == settings.updates
