@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -136,6 +137,8 @@ def test_the_reordering_benchmarks_print_tables_and_save_a_record(cli, tmp_path,
 
 def test_demo_leaves_tables_and_figures_and_overwrites_nothing_else(cli, tmp_path):
     assert "marked" in cli("demo", "--scale", "smoke", "--out", tmp_path).out
+    images = re.findall(r"!\[.*\]\((.*)\)", (tmp_path / "README.md").read_text(encoding="utf-8"))
+    assert len(images) == 3 and all((tmp_path / image).is_file() for image in images)
     assert all(f"| {model} |" in (tmp_path / "README.md").read_text() for model in ("dangle", "remoto-soft"))
     assert all(
         (tmp_path / name).read_bytes().startswith(b"\x89PNG")

@@ -37,7 +37,7 @@ Accuracy (%) on the second relation when the first is one that it was never seen
 
 {toy}
 
-![Accuracy of each seed under separate, joint and marked training](../toy.png)
+![Accuracy of each seed under separate, joint and marked training](toy.png)
 
 ## Transformer and DANGLE on mini-cogs
 
@@ -46,7 +46,7 @@ Exact match (%), for one seed. `test` is like the training data. `gen` holds new
 
 {scores}
 
-![Exact match against depth of recursion](../depth.png)
+![Exact match against depth of recursion](depth.png)
 
 ## ReMoto on arithmetic
 
@@ -55,7 +55,7 @@ no trees. The figure is the tree and the order that it chooses for a deeper expr
 
 {arithmetic}
 
-![The induced tree and reordering](../reordering.png)
+![The induced tree and reordering](reordering.png)
 """
 
 # %% ../../nbs/toolbox/book/demo.ipynb #8149cf98

@@ -96,9 +96,8 @@ def train_in_folder(
         (folder / formats._DECODED).unlink(missing_ok=True)
     if done < settings.updates:
         team.lead(partial(_begin_stretch, folder, done, device))
-    judge = dev_scorer(
-        plan, predictor, team, stop_by - 2 * _save_seconds(predictor.model)
-    )  # up to two saves follow
+    score_by = stop_by - 2 * _save_seconds(predictor.model)  # up to two saves follow
+    judge = dev_scorer(plan, predictor, team, score_by)
     log = train(predictor.model, pairs, settings, plan.seed, folder, progress, on_log, judge, team, stop_by)
     team.lead(lambda: save_weights(folder / formats.WEIGHTS, predictor.model))
     return predictor, log
@@ -176,12 +175,12 @@ def run(
 def _score(
     plan: Plan, folder: Path, device: torch.device, progress: bool, team: Team, stop_by: float
 ) -> dict[str, Any]:
-    """The result of a trained run, but for who scored it."""
-    description, (_, earlier), started = plan.description(), _decoded_so_far(folder), time.perf_counter()
-    settings, stretches = description["recipe"], _stretches(folder)
+    """What the result of a trained run adds to its description, but for who scored it."""
+    (_, earlier), started = _decoded_so_far(folder), time.perf_counter()
+    settings, stretches = plan.recipe.settings(), _stretches(folder)
     budgets = {name: settings[name] for name in ("decode_tokens", *_MODEL_BUDGETS) if name in settings}
     metrics = evaluate(plan, run_folders.load_run(folder, device, budgets), folder, progress, team, stop_by)
-    return description | {
+    return {
         "metrics": metrics,
         "train_seconds": training_seconds(folder),
         "decode_seconds": round(earlier + time.perf_counter() - started, 1),
@@ -222,7 +221,8 @@ def run_plan(
             team.lead(partial((folder / name).unlink, missing_ok=True))
         if trains and any(team.gather(_too_late(stop_by))):
             raise OutOfTime("training is finished, and decoding is left")
-        result = team.gather(_score(plan, folder, device, progress, team, stop_by) | {"scoring": scoring})[0]
+        scored = _score(plan, folder, device, progress, team, stop_by)
+        result = team.gather(description | scored | {"scoring": scoring})[0]
         team.lead(lambda: write_json(folder / formats.RESULT, result))
         team.lead(partial((folder / formats._DECODED).unlink, missing_ok=True))
     return result

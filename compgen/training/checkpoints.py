@@ -42,9 +42,7 @@ def reading(path: Path) -> Iterator[None]:
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     """Write tensors from any device to a safetensors file, atomically."""
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    scratch = path.with_name(
-        path.name + ".saving"
-    )  # a killed save leaves its files here, for the next to clear
+    scratch = path.with_name(path.name + ".saving")  # what a killed save leaves here, the next clears
     scratch.mkdir(exist_ok=True)
     try:
         with _replacing(path) as partial:
