@@ -8,8 +8,9 @@ __all__ = ['dev_scorer', 'fit', 'train_in_folder', 'evaluate', 'training_seconds
 # %% ../../nbs/toolbox/experiments/runs.ipynb #3631af98
 import json
 import math
+import random
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from .provenance import _begin_stretch, _stretches, provenance
 from ..progress import _stop_by, _too_late
 from ..registry import _MODEL_BUDGETS
 from ..storage import read_json, write_json
-from ..tasks.base import Metrics, Task
+from ..tasks.base import Example, Metrics, Task
 from ..tasks.readers import write_predictions
 from ..training.checkpoints import LogRow, _save_seconds, _updates_in, save_weights
 from ..training.devices import ALONE, Team, choose_device, join_team
@@ -115,20 +116,18 @@ def _decoded_so_far(folder: Path) -> tuple[dict[str, str], float]:
     return stored["outputs"], stored["seconds"]
 
 
-def evaluate(
-    plan: Plan,
+def _outputs_for(
+    splits: Mapping[str, Sequence[Example]],
     predictor: Predictor,
     folder: Path,
     progress: bool,
-    team: Team = ALONE,
-    stop_by: float = math.inf,
-) -> dict[str, Metrics]:
-    """Decode and score the evaluation splits. A source is decoded once, however often it occurs."""
+    team: Team,
+    stop_by: float,
+) -> Iterator[tuple[str, list[str]]]:
+    """The name and the outputs of each split. A source is decoded once, however often it occurs."""
     (known, seconds), started = team.lead(partial(_decoded_so_far, folder)), time.perf_counter()
-    metrics, at_first = {}, len(known)
-    for split, rows in plan.splits.items():
-        if split == "train":
-            continue
+    at_first = len(known)
+    for split, rows in splits.items():
         if new := list(dict.fromkeys(row.source for row in rows if row.source not in known)):
             known |= _decode_together(predictor, new, team, stop_by, f"decoding {split}" * progress)
         if left := sum(source not in known for source in new):
@@ -138,9 +137,34 @@ def evaluate(
             raise OutOfTime(
                 f"training is finished, and {left:,} sources of {split} are left to decode{stuck}"
             )
-        predictions = [known[row.source] for row in rows]
-        team.lead(partial(write_predictions, folder / f"predictions-{split}.tsv", rows, predictions))
-        metrics[split] = plan.task.metrics(rows, predictions)
+        yield split, [known[row.source] for row in rows]
+
+# %% ../../nbs/toolbox/experiments/runs.ipynb #ca6a0074
+_TRAIN_SAMPLE = 500
+
+
+def _training_sample(plan: Plan) -> list[Example]:
+    rows = plan.splits["train"]
+    return random.Random(0).sample(rows, min(_TRAIN_SAMPLE, len(rows)))
+
+
+def evaluate(
+    plan: Plan,
+    predictor: Predictor,
+    folder: Path,
+    progress: bool,
+    team: Team = ALONE,
+    stop_by: float = math.inf,
+    train_sample: bool = False,
+) -> dict[str, Metrics]:
+    """Decode and score the evaluation splits; with `train_sample`, a sample of `train` too."""
+    splits = {split: rows for split, rows in plan.splits.items() if split != "train"}
+    splits |= {"train": _training_sample(plan)} if train_sample else {}
+    metrics = {}
+    for split, outputs in _outputs_for(splits, predictor, folder, progress, team, stop_by):
+        if split != "train":
+            team.lead(partial(write_predictions, folder / f"predictions-{split}.tsv", splits[split], outputs))
+        metrics[split] = plan.task.metrics(splits[split], outputs)
     return metrics
 
 
@@ -179,9 +203,11 @@ def _score(
     (_, earlier), started = _decoded_so_far(folder), time.perf_counter()
     settings, stretches = plan.recipe.settings(), _stretches(folder)
     budgets = {name: settings[name] for name in ("decode_tokens", *_MODEL_BUDGETS) if name in settings}
-    metrics = evaluate(plan, run_folders.load_run(folder, device, budgets), folder, progress, team, stop_by)
+    predictor = run_folders.load_run(folder, device, budgets)
+    metrics = evaluate(plan, predictor, folder, progress, team, stop_by, train_sample=True)
     return {
-        "metrics": metrics,
+        "metrics": {split: scores for split, scores in metrics.items() if split != "train"},
+        "train_sample": metrics["train"],
         "train_seconds": training_seconds(folder),
         "decode_seconds": round(earlier + time.perf_counter() - started, 1),
         **{key: value for key, value in stretches[-1].items() if key != "first_update"},
