@@ -108,6 +108,9 @@ MODELS = {
     "dangle-abs": Entry(
         DANGLE, "the same, with sinusoidal positions", {"positions": "absolute"}, budgets=_CONTEXTS
     ),
+    "dangle-masked": Entry(
+        DANGLE, "DANGLE's control: the source never sees the prefix", {"interval": 0}, budgets=_CONTEXTS
+    ),
     "dangle-encdec": Entry(ENCODER_DECODER, "encoder-decoder DANGLE, relative positions", budgets=_CONTEXTS),
     "dangle-encdec-abs": Entry(
         ENCODER_DECODER, "the same, with sinusoidal positions", {"positions": "absolute"}, budgets=_CONTEXTS

@@ -40,7 +40,7 @@ def _block(tasks: str, **scales: Mapping[str, Mapping[str, Any]]) -> list[Rule]:
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #c25d2755
 _ALL, _OTHER = "*", "(other)"
-TRANSFORMER, DANGLE = "transformer transformer-abs", "dangle dangle-abs"
+TRANSFORMER, DANGLE = "transformer transformer-abs", "dangle dangle-abs dangle-masked"
 ENCODER_DECODER = "dangle-encdec dangle-encdec-abs"
 BOTH = f"{TRANSFORMER} {DANGLE}"
 ALL_THREE = f"{BOTH} {ENCODER_DECODER}"
@@ -126,7 +126,7 @@ _COGS = _block(
         },
         TRANSFORMER: {"layers": 2},
         DANGLE: {"layers": 4, "context_tokens": 32_768},
-        "transformer dangle": {"embedding_norm": 1.0},
+        "transformer dangle dangle-masked": {"embedding_norm": 1.0},
         "transformer-abs dangle-abs": {"embedding_norm": 4.0},
     },
 ) + _block(

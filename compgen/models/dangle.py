@@ -9,15 +9,17 @@ __all__ = ['PLACEHOLDER', 'all_prefixes', 'context_lengths', 'charge', 'context_
 # %% ../../nbs/2_reencode/05_cost.ipynb #af39236d
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from ..errors import _only_with, require, require_fraction, require_positive
+from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
 from .base import Batch, group_by_length, send
 from .decoding import State
-from .reencoding import Contexts, Reencoder, make_contexts
-from .transformer import TransformerSettings
+from .reencoding import Contexts, Reencoder, context_labels, label_count, make_contexts
+from .shortcuts import _cached_layer, _first_layer, _kinds, _last_layer
+from .transformer import EncoderLayer, TransformerSettings, sinusoids
 from .vocabulary import PAD
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #f864d7c8
@@ -95,6 +97,148 @@ class Difficulty(nn.Module):
         seen = torch.stack([losses.detach(), torch.ones_like(losses)], dim=1)
         self.totals.mul_(0.995).index_add_(0, send(words, seen.device), seen.to(self.totals))
 
+# %% ../../nbs/2_reencode/05_cost.ipynb #c76b3505
+def _encode_for_placeholder(model: Reencoder, contexts: Contexts, decoding: bool) -> tuple[Tensor, Tensor]:
+    """`model.encode(contexts, PLACEHOLDER)`. In `decoding`, all prefixes have one length and nothing is dropped."""
+    encoder, settings = model.encoder, model.encoder.settings
+    *layers, last = cast(Iterable[EncoderLayer], encoder.layers)
+    states = encoder._first_states(
+        model.embeddings(contexts.tokens[:, :-1], contexts.is_target[:, :-1]), contexts
+    )
+    labelled = Contexts(contexts.tokens[:1], contexts.is_target[:1]) if decoding else contexts
+    visible, labels = contexts.tokens[:, None] != PAD, context_labels(labelled, settings.max_distance)
+    if decoding and layers:
+        states = _first_layer(
+            layers.pop(0), states, visible, labels, _kinds(contexts, settings.positions == "absolute")
+        )
+    for layer in layers:
+        states = layer(states, visible, labels)
+    return encoder.norm(_last_layer(last, states, contexts, settings.max_distance)), states
+
+# %% ../../nbs/2_reencode/05_cost.ipynb #83e32d35
+@dataclass(frozen=True)
+class _Blocks(Contexts):
+    """Contexts whose last `count` columns are placeholders. `places` is (row, position)."""
+
+    places: Tensor
+    count: int
+
+    def visible(self, window: int) -> Tensor:
+        """Who may attend to whom: (row, query, key)."""
+        columns = torch.arange(self.places.shape[1], device=self.places.device)
+        is_placeholder = columns >= len(columns) - self.count
+        newest = self.places - is_placeholder.long()  # the place of the newest token that each may see
+        encoded = newest <= 0  # at the origin, where all see all
+        age = newest[:, :, None] - self.places[:, None, :]
+        earlier = ~is_placeholder & (age >= 0) & (age < (window or len(columns)))
+        causal = earlier | ~self.is_target[:, None] | (columns[:, None] == columns)
+        return torch.where(encoded[:, :, None], encoded[:, None, :], causal) & (self.tokens[:, None] != PAD)
+
+    def labels(self, limit: int) -> Tensor:
+        """As `context_labels`, by place."""
+        query_side, key_side = self.is_target[:, :, None].long(), self.is_target[:, None, :].long()
+        within = (self.places[:, :, None] - self.places[:, None, :]).clamp(-limit, limit) + limit
+        return torch.where(
+            query_side == key_side, within + query_side * (2 * limit + 1), label_count(limit) - 2 + query_side
+        )
+
+# %% ../../nbs/2_reencode/05_cost.ipynb #4e13d670
+def _make_blocks(contexts: Contexts, last: Tensor, offsets: Tensor) -> _Blocks:
+    """From the `contexts` of steps `last` (row,) past the origin, with placeholders for the steps `offsets` (row, count)."""
+    tokens, is_target = (
+        torch.cat([part[:, :-1], part[:, -1:].expand_as(offsets)], dim=1)
+        for part in (contexts.tokens, contexts.is_target)
+    )
+    places = torch.arange(2 - contexts.tokens.shape[1], 1, device=last.device) + last[:, None]
+    return _Blocks(tokens, is_target, torch.cat([places, offsets + 1], dim=1), offsets.shape[1])
+
+
+def _block_states(model: Reencoder, blocks: _Blocks) -> Tensor:
+    """The first layer's input. Absolute positions count back from the origin, and move each later placeholder."""
+    encoder, words, asking = model.encoder, slice(-blocks.count), slice(-blocks.count, None)
+    is_target = blocks.is_target[:, words]
+    vectors = model.embeddings(blocks.tokens[:, words], is_target) + nn.functional.embedding(
+        is_target.long(), encoder.types
+    )
+    positions = torch.where(blocks.is_target, -blocks.places, blocks.is_source.cumsum(dim=1) - 1)
+    placeholders = encoder.placeholder.expand(len(vectors), blocks.count, -1)
+    if encoder.settings.positions == "absolute":
+        moved, unmoved = (
+            sinusoids(part, encoder.settings.width)
+            for part in (positions[:, asking] + 1, 0 * positions[:, :1])
+        )
+        placeholders = placeholders + (moved - unmoved)
+    return torch.cat([encoder.placed(vectors, positions[:, words]), placeholders], dim=1)
+
+# %% ../../nbs/2_reencode/05_cost.ipynb #225c1828
+def _block_groups(
+    batch: Batch, rows: Tensor, steps: Tensor, settings: "DangleSettings"
+) -> Iterator[tuple[Tensor, _Blocks, tuple[Tensor, Tensor]]]:
+    """For each group of blocks: its predictions' indices in the list, the blocks, and each one's row and placeholder."""
+    length, history, device = batch.target.shape[1], batch.history, batch.source.device
+    offsets, columns = steps % (settings.interval or length), torch.arange(length)
+    firsts, owners = (rows * length + steps - offsets).unique(return_inverse=True)
+    row, origin, asked = firsts // length, firsts % length, (columns == 0).repeat(len(firsts), 1)
+    asked[owners, offsets] = True
+    last, counts = (asked * columns).amax(dim=1), asked.sum(dim=1)
+    lengths = context_lengths(batch.source_lengths[row], origin, settings.window) + last
+    for group in map(
+        torch.tensor,
+        group_by_length([*map(charge, (lengths + counts - 1).tolist())], settings.context_tokens),
+    ):
+        age = origin[group, None] - columns
+        unseen = (age < -last[group, None]) | (age >= (settings.window or length))
+        own = send(row[group], device)
+        prefix = history[own].masked_fill(send(unseen, device), PAD)
+        contexts = make_contexts(batch.source[own], prefix, length=int(lengths[group].max()))
+        wanted = (~asked[group]).argsort(dim=1, stable=True)[:, : int(counts[group].max())]
+        members, block = (owners[:, None] == group).nonzero(as_tuple=True)
+        slot = asked.cumsum(dim=1)[owners[members], offsets[members]] - 1
+        yield (
+            members,
+            _make_blocks(contexts, send(last[group], device), send(wanted, device)),
+            (send(block, device), send(slot, device)),
+        )
+
+
+def _encode_blocks(model: Reencoder, blocks: _Blocks) -> tuple[Tensor, Tensor]:
+    """The last layer's outputs at the placeholders, and all its inputs."""
+    *layers, last = model.encoder.layers
+    states, visible = _block_states(model, blocks), blocks.visible(model.window)
+    labels, asking = blocks.labels(model.encoder.settings.max_distance), slice(-blocks.count, None)
+    for layer in layers:
+        states = layer(states, visible, labels)
+    return model.encoder.norm(last(states, visible[:, asking], labels, asking)), states
+
+# %% ../../nbs/2_reencode/05_cost.ipynb #8eac64a9
+def _cached_step(model: Reencoder, state: State, prefix: Tensor, offset: int) -> tuple[Tensor, State]:
+    """A step of decoding, `offset` steps after an origin. `prefix` (row, position) is its visible part."""
+    source, contexts = state[0], make_contexts(state[0], prefix)
+    offsets, new, length = (
+        torch.full_like(source[:, :1], offset),
+        slice(-2 if offset else 0, None),
+        source.shape[1],
+    )
+    blocks = _make_blocks(contexts, offsets[:, 0], offsets)
+    states = _block_states(
+        model, _Blocks(blocks.tokens[:, new], blocks.is_target[:, new], blocks.places[:, new], 1)
+    )
+    labels = context_labels(
+        Contexts(contexts.tokens[:1], contexts.is_target[:1]), model.encoder.settings.max_distance
+    )[:, new]
+    visible, caches = (contexts.tokens[:, None] != PAD).repeat(1, 2 if offset else 1, 1), []
+    visible[:, :-1, -1] = False  # a later token does not see the placeholder
+    for number, layer in enumerate(cast(Iterable[EncoderLayer], model.encoder.layers), 1):
+        below, asking = states, PLACEHOLDER if number == len(model.encoder.layers) else slice(None)
+        cache = state[2 * number : 2 * number + 2] if offset else []
+        states, cache = _cached_layer(layer, states, visible, labels, asking, cache, length)
+        caches += cache
+    encoded = state[1] if offset else below[:, :length]
+    log_probs = model.output(
+        model.encoder.norm(states), model.embeddings.tables()[-1], contexts.tokens[:, :length], encoded
+    )
+    return log_probs[:, 0], [source, encoded, *caches]
+
 # %% ../../nbs/2_reencode/05_cost.ipynb #41b83433
 def decoding_groups(source: Tensor, prefix: Tensor, budget: int) -> Iterator[tuple[Tensor, Tensor]]:
     """`source` and `prefix` (row, position), a few rows at a time."""
@@ -116,11 +260,13 @@ class DangleSettings(TransformerSettings):
     context_tokens: int = 2048  # the token budget of one group of contexts
     prefix_share: float = 1.0  # the share of the prefixes to train on
     focus: float = 0.0  # how far sampling leans towards difficult words
+    interval: int = 1  # steps from one encoding of the source to the next; 0 for never again
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "context_tokens")
         require_fraction(self, "focus")
+        require_not_negative(self, "interval")
         require(
             0 < self.prefix_share <= 1,
             f"prefix_share must be more than 0 and at most 1, not {self.prefix_share}",
@@ -139,21 +285,36 @@ class Dangle(Reencoder):
         super().__init__(settings, vocabulary_size)
         self.settings, self.difficulty = settings, Difficulty(vocabulary_size)
 
+    def encode(self, contexts: Contexts, asking: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        if asking == PLACEHOLDER:
+            return _encode_for_placeholder(self, contexts, decoding=False)
+        return super().encode(contexts, asking)
+
+    def _words(self, contexts: Contexts, states: Tensor, below: Tensor) -> Tensor:
+        source = contexts.tokens.masked_fill(contexts.is_target, PAD)
+        return self.output(states, self.embeddings.tables()[-1], source, below)
+
+    def _losses(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        if self.settings.interval == 1:
+            yield from prefix_losses(self, batch, rows, steps, self.settings.context_tokens)
+            return
+        for members, blocks, where in _block_groups(batch, rows, steps, self.settings):
+            targets = send(batch.target_on_cpu[rows[members], steps[members]], self.device)
+            yield members, self.losses(self._words(blocks, *_encode_blocks(self, blocks))[where], targets)
+
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
         rows, steps = all_prefixes(batch)
         if self.training and self.settings.prefix_share < 1:
             yield from self.sampled_parts(batch, rows, steps)
         else:
-            for _, losses in prefix_losses(self, batch, rows, steps, self.settings.context_tokens):
+            for _, losses in self._losses(batch, rows, steps):
                 yield losses.sum()
 
     def sampled_parts(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[Tensor]:
         words, count = batch.target_on_cpu[rows, steps], max(1, round(self.settings.prefix_share * len(rows)))
         probabilities = self.difficulty.probabilities(words, self.settings.focus)
         drawn, weights = draw_prefixes(probabilities, count, offset=torch.rand(()).item())
-        for members, losses in prefix_losses(
-            self, batch, rows[drawn], steps[drawn], self.settings.context_tokens
-        ):
+        for members, losses in self._losses(batch, rows[drawn], steps[drawn]):
             self.difficulty.observe(words[drawn[members]], losses)
             yield (losses * send(weights[members].to(losses.dtype), losses.device)).sum()
 
@@ -162,10 +323,26 @@ class Dangle(Reencoder):
 
     def step(self, state: State, prefix: Tensor) -> tuple[Tensor, State]:
         visible = prefix[:, -self.window :]  # a window of 0 keeps everything
+        if offset := (prefix.shape[1] - 1) % (self.settings.interval or prefix.shape[1]):
+            return _cached_step(self, state, visible, offset)
         groups = decoding_groups(state[0], visible, self.settings.context_tokens)
-        return torch.cat([self.next_token(make_contexts(*group), PLACEHOLDER) for group in groups]), state
+        if self.settings.interval == 1:
+            return torch.cat([self._decoded(make_contexts(*group)) for group in groups]), state
+        parts = (_cached_step(self, [source], part, 0) for source, part in groups)
+        log_probs, *state = map(torch.cat, zip(*([first, *rest] for first, rest in parts), strict=True))
+        return log_probs, state
+
+    def _decoded(self, contexts: Contexts) -> Tensor:
+        return self._words(contexts, *_encode_for_placeholder(self, contexts, decoding=not self.training))[
+            :, 0
+        ]
 
     def predicting_states(self, batch: Batch, rows: Tensor, steps: Tensor) -> Tensor:
+        if self.settings.interval != 1:
+            found = _block_groups(batch, rows, steps, self.settings)
+            return in_order(
+                (members, _encode_blocks(self, blocks)[0][where]) for members, blocks, where in found
+            )
         groups = context_groups(batch, rows, steps, self.window, self.settings.context_tokens)
         return in_order(
             (members, self.encode(contexts, PLACEHOLDER)[0][:, 0]) for members, contexts, _ in groups

@@ -80,6 +80,11 @@ class ContextEncoder(Stack):
         count = label_count(settings.max_distance)
         self.layers = nn.ModuleList(EncoderLayer(settings, count) for _ in range(settings.layers))
 
+    def _first_states(self, vectors: Tensor, contexts: Contexts) -> Tensor:
+        vectors = vectors + nn.functional.embedding(contexts.is_target[:, :-1].long(), self.types)
+        placeholders = self.placeholder.expand(len(vectors), 1, -1)
+        return torch.cat([self.placed(vectors, context_positions(contexts)), placeholders], dim=1)
+
     def forward(
         self, vectors: Tensor, contexts: Contexts, asking: slice = slice(None)
     ) -> tuple[Tensor, Tensor]:
@@ -87,9 +92,7 @@ class ContextEncoder(Stack):
 
         `vectors` (row, position, feature) are the embeddings of all but the placeholder.
         """
-        vectors = vectors + nn.functional.embedding(contexts.is_target[:, :-1].long(), self.types)
-        placeholders = self.placeholder.expand(len(vectors), 1, -1)
-        states = torch.cat([self.placed(vectors, context_positions(contexts)), placeholders], dim=1)
+        states = self._first_states(vectors, contexts)
         visible, labels = (
             contexts.tokens[:, None] != PAD,
             context_labels(contexts, self.settings.max_distance),

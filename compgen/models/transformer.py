@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
 from . import decoding
 from .base import Batch, Model
+from .cpu_paths import _attend, _layer_norm, _LayerNorm, _Linear
 from .layers import Embeddings, EmbeddingSettings, fused_attention
 from .vocabulary import PAD
 
@@ -85,6 +86,22 @@ def quick_start(query_map: Tensor, key_map: Tensor, table: Tensor | None) -> Non
     if table is not None:
         nn.init.normal_(table)
 
+# %% ../../nbs/1_problem/02_transformer.ipynb #06fcab75
+def _attention(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    table: Tensor | None,
+    visible: Tensor,
+    labels: Tensor | None,
+    dropout: float = 0.0,
+) -> Tensor:
+    """What each query reads: (row, head, query, feature)."""
+    bias = torch.where(visible, 0.0, -torch.inf).unsqueeze(-3).to(queries.dtype)
+    if table is not None and labels is not None:
+        bias = bias + relative_scores(queries, keys, table * keys.shape[-1] ** -0.5, labels)
+    return fused_attention(queries, keys, values, bias, dropout)
+
 # %% ../../nbs/1_problem/02_transformer.ipynb #b31ab32c
 class Attention(nn.Module):
     """Multi-head attention, with a learned vector for each of `label_count` relations between positions."""
@@ -92,7 +109,7 @@ class Attention(nn.Module):
     def __init__(self, settings: TransformerSettings, label_count: int = 0) -> None:
         super().__init__()
         width, self.heads, self.dropout = settings.width, settings.heads, settings.attention_dropout
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.output = (_Linear(width, width) for _ in range(4))
         for projection in (self.query, self.key, self.value):
             nn.init.xavier_uniform_(projection.weight, gain=0.5**0.5)
         relative = settings.positions == "relative" and label_count > 0
@@ -101,7 +118,7 @@ class Attention(nn.Module):
             quick_start(self.query.weight.data, self.key.weight.data, self.table)
 
     def by_head(self, states: Tensor) -> Tensor:
-        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous()
+        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
     def remember(self, states: Tensor) -> list[Tensor]:
         """Keys and values (row, head, position, feature) for `states` (row, position, feature)."""
@@ -111,11 +128,9 @@ class Attention(nn.Module):
         self, states: Tensor, memory: list[Tensor], visible: Tensor, labels: Tensor | None = None
     ) -> Tensor:
         """What `states` (row, query, feature) read from `memory`, where `visible` (row, query, key) allows."""
-        queries, (keys, values) = self.by_head(self.query(states)), memory
-        bias = torch.where(visible, 0.0, -torch.inf).unsqueeze(-3).to(queries.dtype)
-        if self.table is not None and labels is not None:
-            bias = bias + relative_scores(queries, keys, self.table * keys.shape[-1] ** -0.5, labels)
-        read = fused_attention(queries, keys, values, bias, self.dropout * self.training)
+        inputs = (self.by_head(self.query(states)), memory[0], memory[1], self.table, visible, labels)
+        dropout = self.dropout * self.training
+        read = _attention(*inputs, dropout) if dropout else _attend(_attention, *inputs)
         return self.output(read.transpose(1, 2).flatten(2))
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #86bafbf3
@@ -124,7 +139,7 @@ class Residual(nn.Module):
 
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
-        self.pre_norm, self.norm = settings.pre_norm, nn.LayerNorm(settings.width)
+        self.pre_norm, self.norm = settings.pre_norm, _LayerNorm(settings.width)
         self.dropout = nn.Dropout(settings.dropout)
 
     def before(self, states: Tensor) -> Tensor:
@@ -141,8 +156,8 @@ class FeedForward(Residual):
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__(settings)
         self.expand, self.contract = (
-            nn.Linear(settings.width, settings.hidden),
-            nn.Linear(settings.hidden, settings.width),
+            _Linear(settings.width, settings.hidden),
+            _Linear(settings.hidden, settings.width),
         )
 
     def forward(self, states: Tensor) -> Tensor:
@@ -151,7 +166,7 @@ class FeedForward(Residual):
 
 def final_norm(settings: TransformerSettings) -> nn.Module:
     """A pre-norm stack needs one more normalization at its top."""
-    return nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
+    return _LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #c94abebe
 class EncoderLayer(nn.Module):
@@ -171,6 +186,11 @@ class EncoderLayer(nn.Module):
         return self.feed_forward(self.around.after(states[:, asking], read))
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #24bdcc02
+def _joined(*parts: Tensor) -> Tensor:
+    """Keys or values (row, head, position, feature) end to end, stored position by position as they came."""
+    return torch.cat([part.transpose(1, 2) for part in parts], dim=1).transpose(1, 2)
+
+
 class DecoderLayer(nn.Module):
     """Attention to the prefix, attention to the source, then the feed-forward network."""
 
@@ -190,9 +210,7 @@ class DecoderLayer(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """New `states` (row, position, feature) for positions that follow the cached ones, and the longer cache."""
         inputs = self.around_prefix.before(states)
-        prefix = [
-            torch.cat(pair, dim=2) for pair in zip(cache[:2], self.to_prefix.remember(inputs), strict=True)
-        ]
+        prefix = [_joined(*pair) for pair in zip(cache[:2], self.to_prefix.remember(inputs), strict=True)]
         states = self.around_prefix.after(states, self.to_prefix(inputs, prefix, causal, labels))
         read = self.to_source(self.around_source.before(states), cache[2:], in_source)
         return self.feed_forward(self.around_source.after(states, read)), prefix + cache[2:]
@@ -266,7 +284,7 @@ class Decoder(Stack):
 # %% ../../nbs/1_problem/02_transformer.ipynb #120ab35b
 def _pointing_scores(queries: Tensor, encoded: Tensor, source: Tensor) -> Tensor:
     """u (row, step, position), from `queries` Wh + b (row, step, feature). Padding cannot be pointed at."""
-    keys = nn.functional.layer_norm(encoded, encoded.shape[-1:])
+    keys = _layer_norm(encoded)
     scores = queries * queries.shape[-1] ** -0.5 @ keys.mT
     return scores.masked_fill(source[:, None] == PAD, -torch.inf)
 

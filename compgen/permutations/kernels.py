@@ -169,6 +169,7 @@ FUSED = ("contract",)
 define(lambda builder, *pair: builder.fadd(*pair, flags=FUSED), operator.add, operator.iadd)
 define(lambda builder, *pair: builder.fsub(*pair, flags=FUSED), operator.sub, operator.isub)
 define(lambda builder, *pair: builder.fmul(*pair, flags=FUSED), operator.mul, operator.imul)
+define(lambda builder, *pair: builder.fdiv(*pair), operator.truediv)
 define(is_at_least, operator.ge)
 maximum = lanewise(lambda builder, *pair: builder.select(builder.fcmp_ordered("<", *pair), pair[1], pair[0]))
 zero_below = lanewise(
@@ -245,7 +246,7 @@ kernel: Any = None
 
 def parallel_loop(groups: int, arguments: tuple[Any, ...]) -> None:
     for group in numba.prange(groups):
-        kernel(group, *arguments)
+        kernel(numba.intp(group), *arguments)  # signed, or the kernel would be compiled again
 
 
 def for_each_group(function: Callable[..., None], **options: Any) -> Callable[..., None]:
