@@ -16,9 +16,10 @@ from torch import Tensor, nn
 
 from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
 from .base import Batch, group_by_length, send
+from .cpu_paths import _is_plain
 from .decoding import State
 from .reencoding import Contexts, Reencoder, context_labels, label_count, make_contexts
-from .shortcuts import _cached_layer, _first_layer, _kinds, _last_layer
+from .shortcuts import _cached_layer, _first_layer, _last_layer, _whole_layer
 from .transformer import EncoderLayer, TransformerSettings, sinusoids
 from .vocabulary import PAD
 
@@ -99,21 +100,25 @@ class Difficulty(nn.Module):
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #c76b3505
 def _encode_for_placeholder(model: Reencoder, contexts: Contexts, decoding: bool) -> tuple[Tensor, Tensor]:
-    """`model.encode(contexts, PLACEHOLDER)`. In `decoding`, all prefixes have one length and nothing is dropped."""
-    encoder, settings = model.encoder, model.encoder.settings
+    """`model.encode(contexts, PLACEHOLDER)`. In `decoding`, all prefixes have one length and nothing is learned."""
+    encoder, limit = model.encoder, model.encoder.settings.max_distance
     *layers, last = cast(Iterable[EncoderLayer], encoder.layers)
-    states = encoder._first_states(
-        model.embeddings(contexts.tokens[:, :-1], contexts.is_target[:, :-1]), contexts
-    )
     labelled = Contexts(contexts.tokens[:1], contexts.is_target[:1]) if decoding else contexts
-    visible, labels = contexts.tokens[:, None] != PAD, context_labels(labelled, settings.max_distance)
-    if decoding and layers:
-        states = _first_layer(
-            layers.pop(0), states, visible, labels, _kinds(contexts, settings.positions == "absolute")
+    visible, labels = contexts.tokens[:, None] != PAD, context_labels(labelled, limit)
+    if decoding and layers and _is_plain(layers[0]):
+        states = _first_layer(model, layers.pop(0), contexts, visible, labels)
+    else:
+        states = encoder._first_states(
+            model.embeddings(contexts.tokens[:, :-1], contexts.is_target[:, :-1]), contexts
         )
     for layer in layers:
-        states = layer(states, visible, labels)
-    return encoder.norm(_last_layer(last, states, contexts, settings.max_distance)), states
+        states = _whole_layer(layer, states, contexts, visible, labels)
+    top = (
+        _last_layer(last, states, contexts, limit)
+        if _is_plain(last)
+        else last(states, visible, labels, PLACEHOLDER)
+    )
+    return encoder.norm(top), states
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #83e32d35
 @dataclass(frozen=True)
@@ -203,11 +208,11 @@ def _block_groups(
 
 def _encode_blocks(model: Reencoder, blocks: _Blocks) -> tuple[Tensor, Tensor]:
     """The last layer's outputs at the placeholders, and all its inputs."""
-    *layers, last = model.encoder.layers
+    *layers, last = cast(Iterable[EncoderLayer], model.encoder.layers)
     states, visible = _block_states(model, blocks), blocks.visible(model.window)
     labels, asking = blocks.labels(model.encoder.settings.max_distance), slice(-blocks.count, None)
     for layer in layers:
-        states = layer(states, visible, labels)
+        states = _whole_layer(layer, states, blocks, visible, labels)
     return model.encoder.norm(last(states, visible[:, asking], labels, asking)), states
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #8eac64a9
@@ -333,9 +338,8 @@ class Dangle(Reencoder):
         return log_probs, state
 
     def _decoded(self, contexts: Contexts) -> Tensor:
-        return self._words(contexts, *_encode_for_placeholder(self, contexts, decoding=not self.training))[
-            :, 0
-        ]
+        decoding = not (self.training or torch.is_grad_enabled())
+        return self._words(contexts, *_encode_for_placeholder(self, contexts, decoding))[:, 0]
 
     def predicting_states(self, batch: Batch, rows: Tensor, steps: Tensor) -> Tensor:
         if self.settings.interval != 1:

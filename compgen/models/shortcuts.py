@@ -9,32 +9,68 @@ __all__ = []
 import torch
 from torch import Tensor, nn
 
-from .cpu_paths import _attend
-from .reencoding import Contexts, context_positions
+from compgen.models.cpu_paths import (
+    _attend,
+    _CompiledLayer,
+    _layer_compiles,
+    _no_labels,
+    _parameters,
+    _run_layer,
+)
+from .reencoding import Contexts, Reencoder, context_positions
 from .transformer import Attention, EncoderLayer, _attention, _joined
 from .vocabulary import PAD
 
+# %% ../../nbs/toolbox/models/shortcuts.ipynb #abd6fe1d
+def _kernel_inputs(layer: EncoderLayer, contexts: Contexts, visible: Tensor, labels: Tensor) -> list[Tensor]:
+    """The padding before each context, `visible`, the labels and the table."""
+    attention, skips = layer.attention, (contexts.tokens != PAD).byte().argmax(dim=1)
+    if attention.table is not None:
+        return [skips, visible, labels, attention.table]
+    table, labels = _no_labels(
+        contexts.tokens.to(attention.key.weight), attention.key.in_features // attention.heads
+    )
+    return [skips, visible, labels, table]
+
+
+def _whole_layer(
+    layer: EncoderLayer, states: Tensor, contexts: Contexts, visible: Tensor, labels: Tensor
+) -> Tensor:
+    if not _layer_compiles(layer, states):
+        return layer(states, visible, labels)
+    *pairs, table = _kernel_inputs(layer, contexts, visible, labels)
+    return _CompiledLayer.apply(
+        _attention, torch.is_grad_enabled(), *pairs, states, table, *_parameters(layer)
+    )
+
 # %% ../../nbs/toolbox/models/shortcuts.ipynb #f833e691
-def _kinds(contexts: Contexts, absolute: bool) -> Tensor:
-    """A number (row, position) that tokens share if the first layer cannot tell them apart."""
-    kinds = 2 * contexts.tokens[:, :-1] + contexts.is_target[:, :-1]
-    if absolute:
-        kinds = kinds * contexts.tokens.shape[1] + context_positions(contexts) + 1
-    return nn.functional.pad(kinds, (0, 1), value=-1)
+def _distinct_states(model: Reencoder, contexts: Contexts) -> tuple[Tensor, Tensor]:
+    """The first layer's distinct inputs (kind, feature), and each token's kind (row, position)."""
+    encoder, length = model.encoder, contexts.tokens.shape[1]
+    kinds = (2 * contexts.tokens[:, :-1] + contexts.is_target[:, :-1]) * length
+    if encoder.settings.positions == "absolute":
+        kinds = kinds + context_positions(contexts).clamp(min=0)
+    kinds, numbers = kinds.unique(return_inverse=True)
+    tokens, sides = kinds // length // 2, kinds // length % 2
+    states = encoder.placed(model.embeddings(tokens, sides) + encoder.types[sides], kinds % length)
+    return torch.cat([states, encoder.placeholder[None]]), nn.functional.pad(
+        numbers, (0, 1), value=len(kinds)
+    )
 
 
 def _first_layer(
-    layer: EncoderLayer, states: Tensor, visible: Tensor, labels: Tensor, kinds: Tensor
+    model: Reencoder, layer: EncoderLayer, contexts: Contexts, visible: Tensor, labels: Tensor
 ) -> Tensor:
-    attention, (distinct, numbers) = layer.attention, kinds.unique(return_inverse=True)
-    places = torch.arange(kinds.numel(), device=kinds.device)
-    inputs = layer.around.before(states.flatten(0, 1)[distinct.scatter(0, numbers.flatten(), places)])
-    queries, keys, values = (
-        attention.by_head(nn.functional.embedding(numbers, project(inputs)))
-        for project in (attention.query, attention.key, attention.value)
-    )
+    attention, (states, numbers) = layer.attention, _distinct_states(model, contexts)
+    inputs = layer.around.before(states)
+    known = torch.stack([project(inputs) for project in (attention.query, attention.key, attention.value)])
+    if _layer_compiles(layer, states):
+        skips, visible, labels, table = _kernel_inputs(layer, contexts, visible, labels)
+        return _run_layer(states, numbers, known, skips, visible, labels, table, _parameters(layer), False)[0]
+    queries, keys, values = (attention.by_head(nn.functional.embedding(numbers, part)) for part in known)
     read = _attend(_attention, queries, keys, values, attention.table, visible, labels)
-    return layer.feed_forward(layer.around.after(states, attention.output(read.transpose(1, 2).flatten(2))))
+    change = attention.output(read.transpose(1, 2).flatten(2))
+    return layer.feed_forward(layer.around.after(nn.functional.embedding(numbers, states), change))
 
 # %% ../../nbs/toolbox/models/shortcuts.ipynb #98c3ef7b
 def _placeholder_scores(attention: Attention, inputs: Tensor, is_target: Tensor, limit: int) -> Tensor:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
 from . import decoding
 from .base import Batch, Model
-from .cpu_paths import _attend, _layer_norm, _LayerNorm, _Linear
+from .cpu_paths import _attend
 from .layers import Embeddings, EmbeddingSettings, fused_attention
 from .vocabulary import PAD
 
@@ -109,7 +109,7 @@ class Attention(nn.Module):
     def __init__(self, settings: TransformerSettings, label_count: int = 0) -> None:
         super().__init__()
         width, self.heads, self.dropout = settings.width, settings.heads, settings.attention_dropout
-        self.query, self.key, self.value, self.output = (_Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
         for projection in (self.query, self.key, self.value):
             nn.init.xavier_uniform_(projection.weight, gain=0.5**0.5)
         relative = settings.positions == "relative" and label_count > 0
@@ -139,7 +139,7 @@ class Residual(nn.Module):
 
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
-        self.pre_norm, self.norm = settings.pre_norm, _LayerNorm(settings.width)
+        self.pre_norm, self.norm = settings.pre_norm, nn.LayerNorm(settings.width)
         self.dropout = nn.Dropout(settings.dropout)
 
     def before(self, states: Tensor) -> Tensor:
@@ -156,8 +156,8 @@ class FeedForward(Residual):
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__(settings)
         self.expand, self.contract = (
-            _Linear(settings.width, settings.hidden),
-            _Linear(settings.hidden, settings.width),
+            nn.Linear(settings.width, settings.hidden),
+            nn.Linear(settings.hidden, settings.width),
         )
 
     def forward(self, states: Tensor) -> Tensor:
@@ -166,7 +166,7 @@ class FeedForward(Residual):
 
 def final_norm(settings: TransformerSettings) -> nn.Module:
     """A pre-norm stack needs one more normalization at its top."""
-    return _LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
+    return nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
 
 # %% ../../nbs/1_problem/02_transformer.ipynb #c94abebe
 class EncoderLayer(nn.Module):
@@ -284,7 +284,7 @@ class Decoder(Stack):
 # %% ../../nbs/1_problem/02_transformer.ipynb #120ab35b
 def _pointing_scores(queries: Tensor, encoded: Tensor, source: Tensor) -> Tensor:
     """u (row, step, position), from `queries` Wh + b (row, step, feature). Padding cannot be pointed at."""
-    keys = _layer_norm(encoded)
+    keys = nn.functional.layer_norm(encoded, encoded.shape[-1:])
     scores = queries * queries.shape[-1] ** -0.5 @ keys.mT
     return scores.masked_fill(source[:, None] == PAD, -torch.inf)
 

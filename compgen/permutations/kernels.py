@@ -36,12 +36,12 @@ LANES = 8
 
 
 class Vector(types.Type):
-    """The Numba type of `LANES` floating-point numbers."""
+    """The Numba type of `lanes` floating-point numbers."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
         self.dtype = dtype
-        self.machine_type = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), LANES)
-        super().__init__(f"Vector({dtype})")
+        self.machine_type = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), lanes)
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 class VectorArray(types.Type):
@@ -112,7 +112,7 @@ def as_vector(context: Any, builder: Any, kind: Vector, given: Any, value: Any) 
     if given == kind:
         return value
     number, vector = context.cast(builder, value, given, kind.dtype), kind.machine_type(ir.Undefined)
-    for lane in range(LANES):
+    for lane in range(kind.machine_type.count):
         vector = builder.insert_element(vector, number, ir.IntType(32)(lane))
     return vector
 
@@ -158,7 +158,7 @@ def define(instructions: Callable[..., Any], *operators: Any) -> None:
 
 # %% ../../nbs/toolbox/permutations/kernels.ipynb #1b2b08fd
 def filled(like: Any, value: float) -> Any:
-    return like.type([value] * LANES)
+    return like.type([value] * like.type.count)
 
 
 def is_at_least(builder: Any, first: Any, second: Any) -> Any:
@@ -204,7 +204,7 @@ def exp(_: Any, kind: Any) -> Any:
         series = filled(value, 1 / math.factorial(terms - 1))
         for power in reversed(range(terms - 1)):
             series = multiply_add(series, rest, filled(value, 1 / math.factorial(power)))
-        bits = builder.bitcast(rounded, ir.VectorType(ir.IntType(kind.dtype.bitwidth), LANES))
+        bits = builder.bitcast(rounded, ir.VectorType(ir.IntType(kind.dtype.bitwidth), value.type.count))
         scale = builder.bitcast(builder.shl(bits, filled(bits, fraction)), value.type)
         tiny = builder.fcmp_ordered("<", value, filled(value, smallest))
         return builder.select(tiny, filled(value, 0), builder.fmul(series, scale))

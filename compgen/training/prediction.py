@@ -54,6 +54,7 @@ def _until(stop_by: float, model: Model) -> Iterator[None]:
         if _too_late(stop_by):
             raise OutOfTime
 
+    vars(check)["_may_be_skipped"] = True  # by a kernel that stands in for several modules
     with suppress(OutOfTime), ExitStack() as hooks:
         for module in model.modules() if stop_by < math.inf else ():
             hooks.enter_context(module.register_forward_pre_hook(check))
