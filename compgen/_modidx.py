@@ -505,6 +505,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                              'compgen/models/kernels.py'),
                                         'compgen.models.kernels._rectify': ( 'toolbox/models/kernels.html#_rectify',
                                                                              'compgen/models/kernels.py'),
+                                        'compgen.models.kernels._spread': ( 'toolbox/models/kernels.html#_spread',
+                                                                            'compgen/models/kernels.py'),
                                         'compgen.models.kernels._store': ( 'toolbox/models/kernels.html#_store',
                                                                            'compgen/models/kernels.py'),
                                         'compgen.models.kernels._tile': ('toolbox/models/kernels.html#_tile', 'compgen/models/kernels.py'),

@@ -79,7 +79,7 @@ _GENERAL = _block(
         f"{ALL_THREE} {_OTHER}": {"updates": 2000, "learning_rate": 3e-3, "muon_rate": 0.01, "weight_decay": 0.05},
         ALL_THREE: {"width": 64, "hidden": 128, "max_distance": 6, "embedding_norm": 3.0, "quick_start": True},
         f"{TRANSFORMER} {ENCODER_DECODER}": {"batch_tokens": 400, "pass_tokens": 500},
-        DANGLE: {"layers": 3, "prefix_share": 0.06, "focus": 0.8, "context_tokens": 1024},
+        DANGLE: {"layers": 3, "prefix_share": 0.06, "focus": 0.8, "context_tokens": 4096},
         _RECURRENT: {
             "width": 64, "dropout": 0.3, "output": "both", "updates": 1200, "batch_tokens": 280,
             "pass_tokens": 800, "learning_rate": 0.016, "warmup": 30, "weight_decay": 0.3, "beam": 5,

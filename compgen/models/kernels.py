@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/toolbox/models/kernels.ipynb #9fe479a2
+import itertools
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_ssize_t
 from functools import partial
@@ -41,10 +42,14 @@ _YES, _NO = np.True_, np.False_  # for Python's own, Numba would compile a funct
 _TILE_ROWS = 6
 
 
-def _tile(lanes: int) -> Any:
-    """The product for one tile whose corner is (row, column). `out` and `right` must have contiguous rows."""
-    number, vector = ir.FloatType(), ir.VectorType(ir.FloatType(), lanes)
-    first, everywhere = ir.IntType(32)(0), ir.VectorType(ir.IntType(32), lanes)([0] * lanes)
+def _spread(builder: Any, number: Any, like: Any) -> Any:
+    """Emit a vector with `number` in every lane."""
+    first = builder.insert_element(like, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), like.type.count)(None))
+
+
+def _tile(*widths: int) -> Any:
+    """The product for the tile at (top, column), with a vector of each width. `out` and `right` have contiguous rows."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def pointer(matrix: Any, row: Any, column: Any, kind: Any) -> Any:
@@ -54,25 +59,36 @@ def _tile(lanes: int) -> Any:
             )
             return builder.bitcast(found, kind.as_pointer())
 
+        def vectors(matrix: Any, row: Any) -> list[Any]:
+            start, places = pointer(matrix, row, column, number), itertools.accumulate(widths, initial=0)
+            found = zip((builder.gep(start, [top.type(place)]) for place in places), widths, strict=False)
+            return [builder.bitcast(at, ir.VectorType(number, lanes).as_pointer()) for at, lanes in found]
+
         out, left, right = (
             context.make_array(signature.args[n])(context, builder, arguments[n]) for n in range(3)
         )
-        height, inner = builder.extract_value(out.shape, 0), builder.extract_value(left.shape, 1)
-        top, column, adding = arguments[3:]
+        (top, column, adding), number, height = (
+            arguments[3:],
+            ir.FloatType(),
+            builder.extract_value(out.shape, 0),
+        )
         rows = [builder.add(top, top.type(n)) for n in range(_TILE_ROWS)]
         rows = [builder.select(builder.icmp_signed("<", row, height), row, top) for row in rows]
-        held = (builder.load(pointer(out, row, column, vector), align=4) for row in rows)
-        sums = [cgutils.alloca_once_value(builder, builder.select(adding, old, vector(None))) for old in held]
-        with cgutils.for_range(builder, inner) as loop:
-            strip = builder.load(pointer(right, loop.index, column, vector), align=4)
-            for row, total in zip(rows, sums, strict=True):
-                factor = builder.insert_element(
-                    strip, builder.load(pointer(left, row, loop.index, number)), first
-                )
-                term = builder.fmul(builder.shuffle_vector(factor, factor, everywhere), strip, flags=FUSED)
-                builder.store(builder.fadd(builder.load(total), term, flags=FUSED), total)
-        for row, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), pointer(out, row, column, vector), align=4)
+        held = [[builder.load(at, align=4) for at in vectors(out, row)] for row in rows]
+        sums = [
+            [cgutils.alloca_once_value(builder, builder.select(adding, old, old.type(None))) for old in row]
+            for row in held
+        ]
+        with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as loop:
+            strips = [builder.load(at, align=4) for at in vectors(right, loop.index)]
+            for row, totals in zip(rows, sums, strict=True):
+                factor = builder.load(pointer(left, row, loop.index, number))
+                for strip, total in zip(strips, totals, strict=True):
+                    term = builder.fmul(_spread(builder, factor, strip), strip, flags=FUSED)
+                    builder.store(builder.fadd(builder.load(total), term, flags=FUSED), total)
+        for row, totals in zip(rows, sums, strict=True):
+            for total, at in zip(totals, vectors(out, row), strict=True):
+                builder.store(builder.load(total), at, align=4)
 
     return intrinsic(
         lambda _, out, left, right, top, column, adding: (
@@ -82,24 +98,33 @@ def _tile(lanes: int) -> Any:
     )
 
 # %% ../../nbs/toolbox/models/kernels.ipynb #78d0abf9
-_WIDE = 32 if get_host_cpu_features().get("avx512f") else 16  # what the registers hold
-_tile_wide, _tile_16, _tile_8, _tile_1 = map(_tile, (_WIDE, 16, 8, 1))
+_WIDEST = 48 if get_host_cpu_features().get("avx512f") else 16  # what the registers hold
+_tile_48, _tile_32, _tile_24, _tile_16, _tile_8, _tile_1 = (
+    _tile(*widths) for widths in [(16, 16, 16), (16, 16), (16, 8), (16,), (8,), (1,)]
+)
 
 
 @_kernel
 def _product(out: Array, left: Array, right: Array, adding: bool) -> None:
     """Set `out` to `left @ right`, or add that to it. Rows of `left` beyond those of `out` are ignored."""
-    height, width = out.shape
-    for column in range(0, width - width % _WIDE, _WIDE):
-        for top in range(0, height, _TILE_ROWS):
-            _tile_wide(out, left, right, top, column, adding)
-    for top in range(0, height, _TILE_ROWS):
-        if width % _WIDE >= 16:
-            _tile_16(out, left, right, top, width - width % _WIDE, adding)
-        if width % 16 >= 8:
-            _tile_8(out, left, right, top, width - width % 16, adding)
-        for column in range(width - width % 8, width):
-            _tile_1(out, left, right, top, column, adding)
+    column = 0
+    while column < out.shape[1]:
+        left_over = out.shape[1] - column
+        width = min(_WIDEST, 32 if 40 <= left_over < 48 or left_over == 64 else left_over - left_over % 8)
+        for top in range(0, len(out), _TILE_ROWS):
+            if width == 48:
+                _tile_48(out, left, right, top, column, adding)
+            elif width == 32:
+                _tile_32(out, left, right, top, column, adding)
+            elif width == 24:
+                _tile_24(out, left, right, top, column, adding)
+            elif width == 16:
+                _tile_16(out, left, right, top, column, adding)
+            elif width == 8:
+                _tile_8(out, left, right, top, column, adding)
+            else:
+                _tile_1(out, left, right, top, column, adding)
+        column += max(width, 1)
 
 
 _product.compile((*[numba.float32[:, :]] * 3, numba.boolean))
