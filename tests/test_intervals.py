@@ -33,7 +33,7 @@ def make(**changes):
 
 
 def slowly(model, source, history):
-    """The prediction after `history`: the plain encoder up to the last origin, and then one vector at a time."""
+    """The prediction after `history`: the plain encoder at the last origin, then one vector at a time."""
     settings, encoder, step = model.settings, model.encoder, len(history) - 1
     origin = step - step % settings.interval if settings.interval else 0
     limit, window, absolute = settings.max_distance, settings.window or 99, settings.positions == "absolute"
@@ -44,7 +44,7 @@ def slowly(model, source, history):
     states = encoder._first_states(
         model.embeddings(contexts.tokens[:, :-1], contexts.is_target[:, :-1]), contexts
     )
-    inputs, count = [], source.shape[1]  # for each layer: the source, and each target token by its step
+    inputs, count = [], source.shape[1]
     for layer in encoder.layers:
         inputs.append(
             (states[0, :count], dict(zip(range(origin, -1, -1), states[0, count:-1].flip(0), strict=False)))

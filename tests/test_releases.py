@@ -18,7 +18,10 @@ from compgen.reports.studies import STUDIES
 
 RELEASES = ROOT / "tests" / "releases"
 VERSIONS = sorted(path.name for path in RELEASES.iterdir())
-CHANGED_RECIPES = {"0.1.0": []}  # since each release, as patterns such as "cogs* dangle laptop"
+# Since each release, as patterns. In these, only `context_tokens` is larger.
+CHANGED_RECIPES = {
+    "0.1.0": [f"{task} dangle* laptop" for task in ("cogs", "cogs/official", "mini-cogs", "folder/*")]
+}
 
 
 @functools.cache

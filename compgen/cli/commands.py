@@ -98,7 +98,12 @@ def run_command(arguments: argparse.Namespace) -> None:
     )
     leave_team()
     if launched_as().leads:
-        print(json.dumps(result) if arguments.json else metrics_table(result["metrics"]))
+        fit = (
+            {"train": result["train_sample"] | {"by_category": {}, "by_group": {}}}
+            if "train_sample" in result
+            else {}
+        )
+        print(json.dumps(result) if arguments.json else metrics_table(fit | result["metrics"]))
         say(f"The run is in {arguments.out or run_folder(result['task'], *which[1:], result['overrides'])}")
 
 

@@ -79,7 +79,7 @@ _GENERAL = _block(
         f"{ALL_THREE} {_OTHER}": {"updates": 2000, "learning_rate": 3e-3, "muon_rate": 0.01, "weight_decay": 0.05},
         ALL_THREE: {"width": 64, "hidden": 128, "max_distance": 6, "embedding_norm": 3.0, "quick_start": True},
         f"{TRANSFORMER} {ENCODER_DECODER}": {"batch_tokens": 400, "pass_tokens": 500},
-        DANGLE: {"layers": 3, "prefix_share": 0.06, "focus": 0.8, "context_tokens": 4096},
+        DANGLE: {"layers": 3, "prefix_share": 0.06, "focus": 0.8, "context_tokens": 1024},
         _RECURRENT: {
             "width": 64, "dropout": 0.3, "output": "both", "updates": 1200, "batch_tokens": 280,
             "pass_tokens": 800, "learning_rate": 0.016, "warmup": 30, "weight_decay": 0.3, "beam": 5,
@@ -103,8 +103,9 @@ _GENERAL = _block(
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #e9a9831e
 _COPYING = {"copy": True, "hide_rate": 0.2, "warmup": 50}
-_FOLDERS = _block("folder/*", laptop={ALL_THREE: _COPYING})
-_MINI_COGS = _block("mini-cogs*", laptop={ALL_THREE: _COPYING | {"updates": 700}})
+_ONE_PASS = {DANGLE: {"context_tokens": 4096}}  # an update's contexts fit in one group, which is the fastest
+_FOLDERS = _block("folder/*", laptop={ALL_THREE: _COPYING} | _ONE_PASS)
+_MINI_COGS = _block("mini-cogs*", laptop={ALL_THREE: _COPYING | {"updates": 700}} | _ONE_PASS)
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #6b832dd9
 _COGS = _block(
@@ -138,6 +139,8 @@ _COGS = _block(
         },
     },
     paper={BOTH: {"output_base": 200}},
+) + _block(
+    "cogs cogs/official", laptop=_ONE_PASS,
 ) + _block(
     "cogs/official",
     smoke={_ALL: {"output_per_token": 8}},

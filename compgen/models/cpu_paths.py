@@ -25,7 +25,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 def _compiles(states: Tensor) -> bool:
     """Whether a kernel may stand in for torch's operations on these states."""
     return (
-        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        not (torch.compiler.is_compiling() or torch._C._is_tracing())
         and states.is_cpu
         and states.dtype == torch.float32
         and states.numel() > 0
@@ -137,10 +137,11 @@ def _attend(
     pairs = [part[None] if part.ndim == 2 else part for part in (visible, labels)]
     if not (
         keys.numel()
-        and all(part.shape in itertools.product((1, rows), (1, asked), [keys.shape[2]]) for part in pairs)
+        and all(part.shape in [*itertools.product((1, rows), (1, asked), [keys.shape[2]])] for part in pairs)
         and [part.dtype for part in (keys, values, table, *pairs)]
         == [*[torch.float32] * 3, torch.bool, torch.long]
         and table.shape[1:] == (width,)
+        and (not len(table) or labels.shape[-2] == asked)
         and labels.numpy().view(np.uint64).max() < max(len(table), 1)  # a negative label is huge here
     ):
         return by_head(in_torch(*states, table, visible, labels))

@@ -9,12 +9,15 @@ __all__ = ['EXACT_PREFIXES', 'LossPath', 'PATHS', 'SIZES', 'BENCHMARK', 'backwar
 
 # %% ../../nbs/toolbox/performance/dangle.ipynb #e68880ce
 import itertools
+import os
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -22,11 +25,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..errors import unknown_name
-from ..experiments.plans import make_plan, prepare
+from ..experiments.plans import choose_recipe, make_plan, prepare
 from ..experiments.provenance import provenance
 from ..models.base import Batch
-from ..models.dangle import Dangle, DangleSettings
-from ..models.reencoding import Reencoder
+from ..models.dangle import PLACEHOLDER, Dangle, DangleSettings
+from ..models.reencoding import Contexts, Reencoder
 from ..plots.tables import Table
 from ..progress import progress_bar
 from ..training.batching import Pair, update_stream
@@ -40,8 +43,8 @@ EXACT_PREFIXES = 2
 LossPath = Callable[[Dangle, Batch], Iterator[Tensor]]
 PATHS: dict[str, LossPath] = {"loop": Reencoder.loss_parts, "exact": Dangle.loss_parts}
 SIZES: dict[str, dict[str, Any]] = {
-    "laptop": {"model": DangleSettings(width=96, hidden=192, layers=3, max_distance=6), "rows": 16, "batches": 3, "repeats": 3, "targets": [25, 50, 100, 212], "seeds": 1, "updates": 1500},
-    "smoke": {"model": DangleSettings(width=16, hidden=16, layers=2, context_tokens=256), "rows": 2, "batches": 1, "repeats": 1, "targets": [10, 30], "seeds": 1, "updates": 5},
+    "laptop": {"model": DangleSettings(width=96, hidden=192, layers=3, max_distance=6), "rows": 16, "batches": 3, "repeats": 3, "targets": [25, 50, 100, 212], "sources": [10, 20, 40], "rounds": 30, "seeds": 1, "updates": 1500},
+    "smoke": {"model": DangleSettings(width=16, hidden=16, layers=2, context_tokens=256), "rows": 2, "batches": 1, "repeats": 1, "targets": [10, 30], "sources": [5], "rounds": 1, "seeds": 1, "updates": 5},
 }  # fmt: skip
 
 # %% ../../nbs/toolbox/performance/dangle.ipynb #3f715743
@@ -76,6 +79,77 @@ def time_paths(
         ]
         seconds[kind] = {name: statistics.median(times[name] for times in rounds) for name in PATHS}
     return seconds
+
+# %% ../../nbs/toolbox/performance/dangle.ipynb #35c107da
+class _PlainDangle(Dangle):
+    encode = Reencoder.encode
+
+    def _decoded(self, contexts: Contexts) -> Tensor:
+        return self.next_token(contexts, PLACEHOLDER)
+
+
+def _without_kernels(work: Callable[[], Any]) -> None:
+    with mock.patch.dict(os.environ, COMPGEN_KERNELS="torch"):
+        work()
+
+
+def _in_turns(works: Mapping[str, Callable[[], Any]], rounds: int, device: torch.device) -> dict[str, float]:
+    """The median seconds of each, after a round to warm up."""
+    seconds: dict[str, list[float]] = {name: [] for name in works}
+    for _, (name, work) in itertools.product(range(rounds + 1), works.items()):
+        started = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        seconds[name].append(time.perf_counter() - started)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def _operations(work: Callable[[], Any]) -> int:
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # it misses fused attention
+        work()
+    return int(counter.get_total_flops())
+
+# %% ../../nbs/toolbox/performance/dangle.ipynb #5c68d0c5
+_WORDS, _SIDE = 800, 1024
+
+
+def _time_kernels(scale: str, pairs: list[Pair], device: torch.device) -> dict[str, Any]:
+    recipe, size = choose_recipe("cogs", "dangle", scale)[0], SIZES[scale]
+    models = [
+        _PlainDangle(replace(recipe.model, context_tokens=1024), _WORDS).to(device),
+        Dangle(recipe.model, _WORDS).to(device),
+    ]
+
+    def timed(
+        plain: Callable[[], Any], fast: Callable[[], Any], **others: Callable[[], Any]
+    ) -> dict[str, float]:
+        return _in_turns(
+            {"plain": partial(_without_kernels, plain), "fast": fast, **others}, size["rounds"], device
+        )
+
+    def updating(model: Dangle) -> Callable[[], Tensor]:
+        take_update, stream = (
+            Updater(model, recipe.training),
+            update_stream(pairs, recipe.training.batch_tokens, seed=0),
+        )
+        return lambda: take_update(next(stream))
+
+    found: dict[str, Any] = {"training update": {"seconds": timed(*map(updating, models))}}
+    square = torch.randn(_SIDE, _SIDE, device=device)
+    for length in size["sources"]:
+        tokens = torch.randint(
+            4, _WORDS, (recipe.decoding.decode_tokens // length, length + recipe.model.window), device=device
+        )
+        steps = [partial(model.eval().step, [tokens[:, :length]], tokens[:, length:]) for model in models]
+        with torch.no_grad():
+            seconds, counts = timed(*steps, peak=lambda: square @ square), [*map(_operations, steps)]
+        peak = 2 * _SIDE**3 / seconds.pop("peak")
+        shares = {
+            name: count / taken / peak for (name, taken), count in zip(seconds.items(), counts, strict=True)
+        }
+        found[f"decoding step, {length} words"] = {"seconds": seconds, "share_of_peak": shares, "peak": peak}
+    return found
 
 # %% ../../nbs/toolbox/performance/dangle.ipynb #13a9201a
 def peak_saved_megabytes(parts: Iterable[Tensor]) -> float:
@@ -146,7 +220,7 @@ def time_to_target(scale: str, overrides: dict[str, Any], seed: int, device: tor
 
 # %% ../../nbs/toolbox/performance/dangle.ipynb #b3e22f12
 def bench_paths(scale: str = "laptop", device: str = "auto") -> dict[str, Any]:
-    """The first and the last measurement, which need no training."""
+    """The measurements that need no training."""
     if scale not in SIZES:
         raise unknown_name("benchmark scale", scale, SIZES)
     size, chosen, plan = SIZES[scale], choose_device(device), make_plan("mini-cogs", "dangle", scale)
@@ -156,12 +230,13 @@ def bench_paths(scale: str = "laptop", device: str = "auto") -> dict[str, Any]:
         "sizes": size | {"model": asdict(size["model"])},
         "recipe": plan.recipe.settings(),
         "batch_seconds": time_paths(model, pairs, size["rows"], size["batches"], size["repeats"]),
+        "kernels": _time_kernels(scale, pairs, chosen),
         "peak_megabytes": measure_memory(model, size["targets"]),
     }
 
 
 def bench_dangle(scale: str = "laptop", device: str = "auto", progress: bool = False) -> dict[str, Any]:
-    """All three measurements, with what is needed to repeat them."""
+    """All four measurements, with what is needed to repeat them."""
     record = bench_paths(scale, device)
     size, chosen, compared = SIZES[scale], choose_device(device), variants(scale)
     record |= {"variants": compared, "to_95_on_dev": {name: [] for name in compared}}
@@ -175,8 +250,17 @@ def bench_dangle(scale: str = "laptop", device: str = "auto", progress: bool = F
     return record
 
 # %% ../../nbs/toolbox/performance/dangle.ipynb #e819db78
+def _kernel_table(record: dict[str, Any]) -> Table:
+    rows = []
+    for name, found in record.get("kernels", {}).items():  # version 0.1.0 did not measure this
+        plain, fast = found["seconds"]["plain"], found["seconds"]["fast"]
+        shares = " and ".join(f"{share:.0%}" for share in found.get("share_of_peak", {}).values())
+        rows.append((name, round(1000 * plain), round(1000 * fast), f"{plain / fast:.2f}x", shares))
+    return Table(["work", "plain (ms)", "fast (ms)", "speed-up", "share of the peak"], rows)
+
+
 def benchmark_tables(record: dict[str, Any]) -> dict[str, Table]:
-    """The measurements of `bench_dangle`, as tables called `speed`, `sampling` and `memory`."""
+    """The measurements of `bench_dangle`, as tables called `speed`, `kernels`, `sampling` and `memory`."""
     speed = [
         (kind, f"{times['loop']:.3f}", f"{times['exact']:.3f}", f"{times['loop'] / times['exact']:.2f}x")
         for kind, times in record["batch_seconds"].items()
@@ -197,6 +281,7 @@ def benchmark_tables(record: dict[str, Any]) -> dict[str, Table]:
     ]
     return {
         "speed": Table(["batches", "loop (s)", "exact path (s)", "speed-up"], speed),
+        "kernels": _kernel_table(record),
         "sampling": Table(["training on", "seconds to 95% dev, by seed", "mean", "speed-up"], sampling),
         "memory": Table(["target tokens", "loop, peak (MB)", "exact path, peak (MB)"], memory),
     }
@@ -213,9 +298,7 @@ def training_cost(
     (predictor, pairs), settings = prepare(plan, choose_device("cpu")), plan.recipe.training
     network = predictor.model.train()
     first, *batches = itertools.islice(update_stream(pairs, settings.batch_tokens, seed=0), updates + 1)
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # it misses fused attention
-        for rows in batches:
-            accumulate(network, rows, settings)
+    operations = _operations(lambda: [accumulate(network, rows, settings) for rows in batches])
     take_update = Updater(network, settings)
     take_update(first)
     started = time.perf_counter()
@@ -229,7 +312,7 @@ def training_cost(
         "model": model,
         "overrides": plan.overrides,
         "recipe": plan.recipe.settings(),
-        "operations_per_token": round(counter.get_total_flops() / tokens),
+        "operations_per_token": round(operations / tokens),
         "seconds_per_update": round(seconds / updates, 4),
     }
 

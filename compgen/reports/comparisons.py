@@ -177,6 +177,8 @@ def task_study(task: str, results: Sequence[Result]) -> Study:
     columns = [
         score(split if key == "exact_match" else f"{split} {key}", task, split, key) for split, key in found
     ]
+    if any(result["task"] == task and "train_sample" in result for result in results):
+        columns.insert(0, Column("train sample", (task,), ("train_sample", "exact_match")))
     return Study(f"{task}: exact match (%)", columns, {}, seeds=0)
 
 
