@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections import Counter
 from dataclasses import replace
 
 import openpyxl
@@ -10,6 +11,7 @@ import sacrebleu
 from conftest import needs_cognition
 
 from compgen.errors import UserError
+from compgen.experiments.plans import make_plan
 from compgen.experiments.runs import run
 from compgen.tasks import cognition
 from compgen.tasks.cognition import (
@@ -142,3 +144,10 @@ def test_a_smoke_run(tmp_path):
     metrics = run("cognition/small", "dangle-encdec", "smoke", out=tmp_path)["metrics"]
     assert metrics["gen"].keys() >= {"bleu", "cter_instance", "cter_aggregate"}
     assert "bleu" in metrics["dev"] and "cter_instance" not in metrics["dev"]
+
+
+@needs_cognition
+def test_a_sample_of_the_compound_test_has_whole_compounds():
+    splits = make_plan("cognition/small", "transformer", overrides={"evaluation_rows": 48}).splits
+    assert sorted(Counter(row.compound for row in splits["gen"]).values()) == [5] * 10
+    assert len(splits["test"]) == 48

@@ -122,6 +122,34 @@ def test_the_encoder_and_its_head_are_the_librarys(checkpoints, kind):
     torch.testing.assert_close(scores[:, END], expected.logits[:, -1, inputs.input_ids[0, -1]])
 
 
+@pytest.mark.parametrize("kind", ENCODERS)
+@pytest.mark.parametrize("name", ["roberta", "roberta-dangle"])
+def test_an_encoder_cut_short_gives_the_librarys_lower_states(checkpoints, name, kind, recwarn):
+    inputs = transformers.AutoTokenizer.from_pretrained(checkpoints / kind)(" a fox", return_tensors="pt")
+    original = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / kind)
+    expected = original(inputs.input_ids, output_hidden_states=True).hidden_states[1]
+    model, vocabulary = loaded(name, checkpoints / kind, pretrained_layers=1)
+    reader, source = getattr(model, "encoder", model).reader, torch.tensor([vocabulary.encode("a fox")])
+    vectors = reader.embed(source, torch.arange(source.shape[1])[None])
+    torch.testing.assert_close(reader(vectors, source > 0)[:, -1], expected[:, -1])
+    assert not [found for found in recwarn if found.category is CompgenWarning]
+    with pytest.raises(UserError, match="has only 2"):
+        loaded(name, checkpoints / kind, pretrained_layers=3)
+
+
+def test_the_sampled_loss_averages_to_the_exact_one(checkpoints, monkeypatch):
+    model, vocabulary = loaded("roberta-dangle", checkpoints / "bert", prefix_share=0.3, focus=0.8)
+    pairs = [(vocabulary.encode(text), vocabulary.encode_target(text)) for text in ("fox", "a fox ( Ada )")]
+    batch, history = Batch.from_pairs(pairs), 20 * torch.rand(len(vocabulary), 2)
+    exact, estimates = sum(model.loss_parts(batch)), []
+    for offset in (torch.arange(100) + 0.5) / 100:  # integrate over the one random number
+        monkeypatch.setattr(torch, "rand", lambda _, offset=offset: offset)
+        model.difficulty.totals.copy_(history)
+        estimates.append(sum(model.train().loss_parts(batch)))
+    assert torch.stack(estimates).std() > 0.02 * exact
+    torch.testing.assert_close(torch.stack(estimates).mean(), exact, rtol=0.01, atol=0)
+
+
 def test_the_first_layer_reads_what_the_paper_describes(checkpoints):
     model, vocabulary = loaded("roberta-dangle", checkpoints / "roberta")
     tables = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / "roberta").roberta.embeddings
@@ -160,6 +188,7 @@ def test_padding_changes_nothing_in_any_encoder(checkpoints, kind):
     [
         ("roberta-dangle", "roberta", {}),
         ("roberta-dangle", "bert", {"target_vocabulary": "new"}),
+        ("roberta-dangle", "bert", {"target_vocabulary": "new", "prefix_share": 0.7, "pretrained_layers": 1}),
         (
             "roberta",
             "distilbert",

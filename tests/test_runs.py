@@ -215,3 +215,25 @@ def test_a_rare_target_beyond_the_output_limit_gets_a_warning(cli, tmp_path):
     options = ["--scale", "smoke", "--out", tmp_path / "run", "--set", "updates=1", "max_rows=0"]
     outcome = cli("run", tmp_path, "transformer", *options)
     assert outcome.status == 0 and "train.tsv:1001: the target has 99 tokens" in outcome.err
+
+
+def test_every_model_and_seed_is_scored_on_the_same_random_rows(task_folder, tmp_path):
+    rows = (task_folder / "train.tsv").read_text().splitlines()
+    (task_folder / "gen.tsv").write_text("\n".join(rows))
+    scored = []
+    for seed, model in enumerate(["transformer", "dangle"]):
+        settings = {"evaluation_rows": 5, "updates": 1}
+        result = runs.run(task_folder, model, "smoke", seed, tmp_path / model, "cpu", settings)
+        assert {split: found["n"] for split, found in result["metrics"].items()} == {"test": 3, "gen": 5}
+        assert result["train_sample"]["n"] == len(rows)
+        lines = (tmp_path / model / "predictions-gen.tsv").read_text().splitlines()[-5:]
+        scored.append([rows.index("\t".join(line.split("\t")[:2])) for line in lines])
+    assert scored[0] == scored[1] == sorted(set(scored[0])) != list(range(5))
+
+
+def test_the_training_sample_is_scored_apart_from_the_splits(task_folder, tmp_path, monkeypatch):
+    (task_folder / "train.tsv").write_text("a\tx\n" * 300 + "b\ty\n" * 300)
+    monkeypatch.setattr(runs.Predictor, "_outputs", lambda _, sources, *rest: dict.fromkeys(sources, "x"))
+    result = runs.run(task_folder, "transformer", "smoke", 0, tmp_path / "run", "cpu", {"max_rows": 0})
+    assert result["train_sample"]["n"] == 500 and 45 < result["train_sample"]["exact_match"] < 55
+    assert result["metrics"].keys() == {"test"} and not (tmp_path / "run" / "predictions-train.tsv").exists()

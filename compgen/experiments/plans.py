@@ -116,6 +116,10 @@ def choose_recipe(
 
 def _read_plan(task: Task, scale: str, seed: int, recipe: Recipe, changed: dict[str, Any]) -> Plan:
     splits = {split: task.load(split)[: recipe.data.max_rows or None] for split in task.splits}
+    if count := recipe.data.evaluation_rows:
+        splits |= {
+            split: task._scored_sample(rows, count) for split, rows in splits.items() if split != "train"
+        }
     check_selection(recipe, task, splits)
     vocabulary = training_vocabulary(recipe, splits["train"])
     check_lengths(recipe, vocabulary, splits)

@@ -8,7 +8,6 @@ __all__ = ['dev_scorer', 'fit', 'train_in_folder', 'evaluate', 'training_seconds
 # %% ../../nbs/toolbox/experiments/runs.ipynb #3631af98
 import json
 import math
-import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -143,11 +142,6 @@ def _outputs_for(
 _TRAIN_SAMPLE = 500
 
 
-def _training_sample(plan: Plan) -> list[Example]:
-    rows = plan.splits["train"]
-    return random.Random(0).sample(rows, min(_TRAIN_SAMPLE, len(rows)))
-
-
 def evaluate(
     plan: Plan,
     predictor: Predictor,
@@ -159,7 +153,7 @@ def evaluate(
 ) -> dict[str, Metrics]:
     """Decode and score the evaluation splits; with `train_sample`, a sample of `train` too."""
     splits = {split: rows for split, rows in plan.splits.items() if split != "train"}
-    splits |= {"train": _training_sample(plan)} if train_sample else {}
+    splits |= {"train": plan.task._scored_sample(plan.splits["train"], _TRAIN_SAMPLE)} if train_sample else {}
     metrics = {}
     for split, outputs in _outputs_for(splits, predictor, folder, progress, team, stop_by):
         if split != "train":

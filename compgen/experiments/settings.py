@@ -41,9 +41,10 @@ class DataSettings:
     optional_words: str = ""  # source words that may be dropped, separated by spaces
     drop_rate: float = 0.0
     max_rows: int = 0  # cut every split to this many rows; 0 for all
+    evaluation_rows: int = 0  # score a fixed random sample of this size from every other split than train
 
     def __post_init__(self) -> None:
-        require_not_negative(self, "copied_word_rows", "join_share", "max_rows")
+        require_not_negative(self, "copied_word_rows", "join_share", "max_rows", "evaluation_rows")
         require_fraction(self, "drop_rate")
 
     def _idle(self) -> dict[str, str]:

@@ -7,9 +7,9 @@ __all__ = ['PLACEHOLDER', 'all_prefixes', 'context_lengths', 'charge', 'context_
            'Difficulty', 'decoding_groups', 'in_order', 'DangleSettings', 'Dangle']
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #af39236d
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -97,6 +97,24 @@ class Difficulty(nn.Module):
     def observe(self, words: Tensor, losses: Tensor) -> None:
         seen = torch.stack([losses.detach(), torch.ones_like(losses)], dim=1)
         self.totals.mul_(0.995).index_add_(0, send(words, seen.device), seen.to(self.totals))
+
+# %% ../../nbs/2_reencode/05_cost.ipynb #6c166364
+def _sampled_parts(
+    model: Any, batch: Batch, rows: Tensor, steps: Tensor, losses_of: Callable[..., Iterator[Any]]
+) -> Iterator[Tensor]:
+    """The parts of an unbiased estimate of the loss. `losses_of` gives groups as `prefix_losses` does."""
+    words, count = batch.target_on_cpu[rows, steps], max(1, round(model.settings.prefix_share * len(rows)))
+    probabilities = model.difficulty.probabilities(words, model.settings.focus)
+    drawn, weights = draw_prefixes(probabilities, count, offset=torch.rand(()).item())
+    for members, losses in losses_of(batch, rows[drawn], steps[drawn]):
+        model.difficulty.observe(words[drawn[members]], losses)
+        yield (losses * send(weights[members].to(losses.dtype), losses.device)).sum()
+
+
+def _check_sampling(settings: Any) -> None:
+    require_fraction(settings, "focus")
+    share = settings.prefix_share
+    require(0 < share <= 1, f"prefix_share must be more than 0 and at most 1, not {share}")
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #c76b3505
 def _encode_for_placeholder(model: Reencoder, contexts: Contexts, decoding: bool) -> tuple[Tensor, Tensor]:
@@ -270,12 +288,8 @@ class DangleSettings(TransformerSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "context_tokens")
-        require_fraction(self, "focus")
         require_not_negative(self, "interval")
-        require(
-            0 < self.prefix_share <= 1,
-            f"prefix_share must be more than 0 and at most 1, not {self.prefix_share}",
-        )
+        _check_sampling(self)
 
     def _idle(self) -> dict[str, str]:
         return super()._idle() | _only_with("prefix_share below 1", self.prefix_share < 1, "focus")
@@ -316,12 +330,7 @@ class Dangle(Reencoder):
                 yield losses.sum()
 
     def sampled_parts(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[Tensor]:
-        words, count = batch.target_on_cpu[rows, steps], max(1, round(self.settings.prefix_share * len(rows)))
-        probabilities = self.difficulty.probabilities(words, self.settings.focus)
-        drawn, weights = draw_prefixes(probabilities, count, offset=torch.rand(()).item())
-        for members, losses in self._losses(batch, rows[drawn], steps[drawn]):
-            self.difficulty.observe(words[drawn[members]], losses)
-            yield (losses * send(weights[members].to(losses.dtype), losses.device)).sum()
+        return _sampled_parts(self, batch, rows, steps, self._losses)
 
     def catch_up(self) -> None:
         self.difficulty.snapshot = self.difficulty.totals.to("cpu", copy=True)

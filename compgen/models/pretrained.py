@@ -173,9 +173,10 @@ def read_config(name: str, dropout: float) -> Any:
     return config
 
 # %% ../../nbs/toolbox/models/pretrained.ipynb #513f56bc
-def load_original(loader: str, name: str) -> tuple[Any, set[int]]:
-    """A network with its pretrained weights, and the `id` of each weight that its files lack."""
-    network, report = fetch(loader, name, dtype=torch.float32, output_loading_info=True)
+def load_original(loader: str, name: str, layers: int = 0) -> tuple[Any, set[int]]:
+    """A pretrained network, or its first `layers`, and the `id` of each weight that its files lack."""
+    cut = {"num_hidden_layers": layers} if layers else {}
+    network, report = fetch(loader, name, dtype=torch.float32, output_loading_info=True, **cut)
     weights = network.state_dict(keep_vars=True)
     return network, {id(weights[key]) for key in report["missing_keys"]}
 

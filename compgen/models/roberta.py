@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError, require
+from ..errors import UserError, _only_with, require, require_not_negative
 from .decoding import State
 from compgen.models.pretrained import (
     PieceVocabulary,
@@ -86,7 +86,7 @@ class BertLike(nn.Module):
         ).logits[:, 0]
 
     def load(self, name: str, vocabulary: PieceVocabulary) -> None:
-        original, missing = load_original(LOADER, name)
+        original, missing = load_original(LOADER, name, self.network.config.num_hidden_layers)
         copy_weights(BertLike(original, self.with_head), missing, self, vocabulary)
 
 # %% ../../nbs/toolbox/models/roberta.ipynb #8b2a7b75
@@ -97,6 +97,9 @@ def build_encoder(settings: Any, vocabulary_size: int, writes_pieces: bool) -> B
         config.vocab_size = vocabulary_size + (0 if writes_pieces else config.vocab_size)
         is_masked = type(config) in library().MODEL_FOR_MASKED_LM_MAPPING
         require(is_masked, f"{settings.pretrained} is a {config.model_type} model; use a BERT-like one")
+        kept, layers = getattr(settings, "pretrained_layers", 0), config.num_hidden_layers
+        require(kept <= layers, f"pretrained_layers is {kept}, but {settings.pretrained} has only {layers}")
+        config.num_hidden_layers = kept or layers
     else:
         config = library().RobertaConfig(
             vocab_size=vocabulary_size,
@@ -124,13 +127,18 @@ class RobertaSettings(TransformerSettings):
     """The decoder's settings, and the name of the encoder."""
 
     pretrained: str = ""
+    pretrained_layers: int = 0  # keep only this many of the encoder's first layers; 0 for all
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_not_negative(self, "pretrained_layers")
         require(
             not (self.copy and self.pretrained),
             "copy cannot turn a source's pieces into words; set it to false",
         )
+
+    def _idle(self) -> dict[str, str]:
+        return super()._idle() | _only_with("pretrained", bool(self.pretrained), "pretrained_layers")
 
 # %% ../../nbs/toolbox/models/roberta.ipynb #d8f091e4
 class Roberta(Transformer, PretrainedModel):

@@ -13,9 +13,17 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from ..errors import require_positive
+from ..errors import _only_with, require_not_negative, require_positive
 from .base import Batch
-from .dangle import all_prefixes, context_groups, decoding_groups, in_order
+from compgen.models.dangle import (
+    Difficulty,
+    _check_sampling,
+    _sampled_parts,
+    all_prefixes,
+    context_groups,
+    decoding_groups,
+    in_order,
+)
 from .decoding import State, beam_search
 from .pretrained import PieceVocabulary, PretrainedModel, PretrainedSettings, normalized
 from .reencoding import Contexts, context_positions, make_contexts
@@ -30,10 +38,19 @@ class RobertaDangleSettings(PretrainedSettings):
 
     target_vocabulary: Literal["shared", "new"] = "shared"
     context_tokens: int = 2048  # the token budget of one group of contexts
+    prefix_share: float = 1.0  # this and the next are as in chapter 5
+    focus: float = 0.0
+    pretrained_layers: int = 0  # keep only this many of the encoder's first layers; 0 for all
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "context_tokens")
+        require_not_negative(self, "pretrained_layers")
+        _check_sampling(self)
+
+    def _idle(self) -> dict[str, str]:
+        idle = super()._idle() | _only_with("pretrained", bool(self.pretrained), "pretrained_layers")
+        return idle | _only_with("prefix_share below 1", self.prefix_share < 1, "focus")
 
 
 class NewWords(nn.Module):
@@ -92,6 +109,7 @@ class RobertaDangle(PretrainedModel):
     def __init__(self, settings: RobertaDangleSettings, vocabulary_size: int) -> None:
         super().__init__()
         self.settings, self.encoder = settings, PretrainedContextEncoder(settings, vocabulary_size)
+        self.difficulty = Difficulty(vocabulary_size) if settings.prefix_share < 1 else None
 
     @classmethod
     def writes_pieces(cls, settings: Any) -> bool:
@@ -118,9 +136,18 @@ class RobertaDangle(PretrainedModel):
         self.check(batch.source, batch.target)
         return context_groups(batch, rows, steps, 0, self.settings.context_tokens)
 
+    def _losses(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        for members, contexts, targets in self.groups(batch, rows, steps):
+            yield members, token_losses(self.encoder(contexts), targets)
+
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
-        for _, contexts, targets in self.groups(batch, *all_prefixes(batch)):
-            yield token_losses(self.encoder(contexts), targets).sum()
+        if self.training and self.difficulty:
+            return _sampled_parts(self, batch, *all_prefixes(batch), self._losses)
+        return (losses.sum() for _, losses in self._losses(batch, *all_prefixes(batch)))
+
+    def catch_up(self) -> None:
+        if self.difficulty:
+            self.difficulty.snapshot = self.difficulty.totals.to("cpu", copy=True)
 
     def predicting_states(self, batch: Batch, rows: Tensor, steps: Tensor) -> Tensor:
         groups = self.groups(batch, rows, steps)

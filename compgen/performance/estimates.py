@@ -126,7 +126,8 @@ def estimate_job(job: Job, device: torch.device, patience: float = 1.0) -> Estim
         plan = make_plan(job.task, job.model, job.scale, job.seed, job.overrides)
         sources = {row.source for split, rows in plan.splits.items() if split != "train" for row in rows}
         return estimate_plan(plan, len(sources) + judged * len(plan.splits.get("dev", [])), device, patience)
-    shape, limit = shape_of(job.task), job.recipe.data.max_rows or sys.maxsize
+    shape, data = shape_of(job.task), job.recipe.data
+    limit = min(data.max_rows or sys.maxsize, data.evaluation_rows or sys.maxsize)
     with stand_in(job.task, job.model, job.scale, job.overrides) as plan:
         decoded = min(shape.scored.rows, 3 * limit) + judged * min(shape.dev_rows, limit)
         return estimate_plan(plan, decoded, device, patience)._replace(made_up=True)

@@ -7,6 +7,7 @@ __all__ = ['Metrics', 'Example', 'percent_by', 'exact_matches', 'Task']
 
 # %% ../../nbs/toolbox/tasks/base.ipynb #ada30fb3
 import gzip
+import random
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -84,6 +85,12 @@ class Task(ABC):
             "exact_match": 100 * sum(correct) / len(examples),
             "by_category": percent_by((example.category for example in examples), correct),
         }
+
+    def _scored_sample(self, rows: list[Example], count: int, together: int = 1) -> list[Example]:
+        """`count` random rows in their order, always the same; rounded up to whole runs of `together` rows."""
+        starts = range(0, len(rows), together)
+        chosen = random.Random(0).sample(starts, min(-(-count // together), len(starts)))
+        return [row for start in sorted(chosen) for row in rows[start : start + together]]
 
     def is_predicate(self, word: str) -> bool:
         """Whether the states that predict this target word count when entanglement is measured."""

@@ -157,6 +157,10 @@ class Cognition(Task):
             return self.read_files("dev")[:-HELD_OUT] + self.read_files("test")[:-HELD_OUT]
         return self.read_files(split)[-HELD_OUT:]
 
+    def _scored_sample(self, rows: list[Example], count: int, together: int = 1) -> list[Example]:
+        """The aggregate rate needs all five sentences of a compound."""
+        return super()._scored_sample(rows, count, 5 if isinstance(rows[0], CompoundExample) else together)
+
     def metrics(self, examples: Sequence[Example], predictions: Sequence[str]) -> Metrics:
         plain = [Example(row.source, unsegmented(row.target), row.category) for row in examples]
         metrics = super().metrics(plain, list(map(unsegmented, predictions)))
