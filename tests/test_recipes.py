@@ -57,6 +57,13 @@ def test_no_step_of_a_recipe_gives_a_setting_twice_and_the_steps_are_in_order():
         assert steps == sorted(steps) and max(given.values(), default=1) == 1, (task, model, scale)
 
 
+def test_a_long_recipe_is_the_laptop_one_with_more_updates():
+    laptop, long = (recipe_settings("cogs", "dangle-abs", scale) for scale in ("laptop", "long"))
+    assert long == laptop | {"updates": 4 * laptop["updates"]}
+    with pytest.raises(UserError, match="no long recipe; use --scale laptop"):
+        recipe_settings("cogs/depth3", "dangle", "long")
+
+
 def test_a_rule_that_a_user_appends_still_counts(monkeypatch):
     monkeypatch.setattr(recipes, "RULES", [*RULES, Rule("laptop", "cogs", "mine", {"updates": 7})])
     register_model("mine", Unrelated)

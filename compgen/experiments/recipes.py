@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from ..errors import require, unknown_name
 from ..registry import MODELS, TASKS, look_up
 
-SCALES = ("smoke", "laptop", "paper")
+SCALES = ("smoke", "laptop", "long", "paper")
 
 
 class Rule(NamedTuple):
@@ -141,6 +141,8 @@ _COGS = _block(
     paper={BOTH: {"output_base": 200}},
 ) + _block(
     "cogs cogs/official", laptop=_ONE_PASS,
+) + _block(
+    "cogs", long={BOTH: {"updates": 24_000}},
 ) + _block(
     "cogs/official",
     smoke={_ALL: {"output_per_token": 8}},
@@ -275,13 +277,15 @@ def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
     scales = available_scales(task, model)
+    nearest = "laptop" if scale == "long" and "laptop" in scales else scales[-1]
     require(
         scale in scales,
-        f"{model} on {task} has no {scale} recipe; use --scale {scales[-1]}, with --set to change it",
+        f"{model} on {task} has no {scale} recipe; use --scale {nearest}, with --set to change it",
     )
     if _matching(AS_ON_A_LAPTOP, task, model, scale):
         scale = "laptop"
-    steps = (rule.settings for rule in _matching(RULES, task, model, scale))
+    layers = ["laptop", "long"] if scale == "long" else [scale]
+    steps = (rule.settings for one in layers for rule in _matching(RULES, task, model, one))
     found = {name: value for settings in (*steps, entry.options) for name, value in settings.items()}
     if isinstance(entry.path, str):
         return found

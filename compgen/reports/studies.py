@@ -49,7 +49,7 @@ class Study:
 
     def _pairs(self, scale: str) -> list[tuple[str, str]]:
         """Each (task, model), or what stands in for it at this scale."""
-        instead = self.on_a_laptop if scale == "laptop" else {}
+        instead = self.on_a_laptop if scale in ("laptop", "long") else {}
         return [
             (instead.get(task, task), instead.get(model, model))
             for task, models in self.models.items()
@@ -258,7 +258,7 @@ def list_jobs(
     require(seeds is None or seeds > 0, f"seeds must be 1 or more, not {seeds}")
     require(root.is_dir() or not root.exists(), f"{root} is a file; --out takes a folder")
     jobs = _jobs_for(study_pairs(table, scale, models), scale, seeds or study.seeds, root, overrides or {})
-    every = study.thinned_on_a_laptop if scale == "laptop" else {}
+    every = study.thinned_on_a_laptop if scale in ("laptop", "long") else {}
     return [
         replace(job, measures_entanglement=study.measures_entanglement, measured_every=every.get(job.task, 1))
         for job in jobs[shard_slice(shard)]
