@@ -207,6 +207,8 @@ def another_value(name, value, kind):
     if choices := get_args(kind):
         preferred = {"order": "identity" if value != "identity" else "soft", "test_order": "marginals"}
         return preferred.get(name) or next(choice for choice in choices if choice != value)
+    if name == "prefix_share":
+        return 0.5
     return not value if kind is bool else (value // 2 or 2) if kind is int else 1.7 * value or 0.25
 
 
