@@ -61,13 +61,20 @@ def headline_scores(result: Result) -> dict[str, float]:
 
 
 def score_table(results: Mapping[str, Sequence[Result]]) -> Table:
-    """One row for each name, with the mean and standard deviation over its seeds."""
+    """One row for each name, with the mean and standard deviation over its seeds.
+
+    `train`, the score on a sample of the training rows, is shown if every result has it.
+    """
+    has_fit = all("train_sample" in result for seeds in results.values() for result in seeds)
     columns, rows = ("test", "gen", *GROUPS), []
     for name, seeds in results.items():
         scores = [headline_scores(result) for result in seeds]
+        fit = (
+            [mean_and_spread([result["train_sample"]["exact_match"] for result in seeds])] if has_fit else []
+        )
         cells = (mean_and_spread([seed[column] for seed in scores if column in seed]) for column in columns)
-        rows.append([name, len(seeds), *cells])
-    return Table(["model", "seeds", *columns], rows)
+        rows.append([name, len(seeds), *fit, *cells])
+    return Table(["model", "seeds", *["train"] * has_fit, *columns], rows)
 
 
 def scores_by_depth(result: Result) -> dict[int, float]:
@@ -95,4 +102,6 @@ def depth_figure(results: Mapping[str, Sequence[Result]], figure: Figure) -> Non
         depth_curves(axes, depth_records(results, f"{kind}_recursion"), trained_to=2)
         axes.set_xlabel(f"{kind.upper()} depth")
         axes.label_outer()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, columnspacing=1
+    )
