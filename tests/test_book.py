@@ -81,7 +81,8 @@ def test_the_manual_lists_every_setting():
 
 def test_the_readmes_headline_table_is_the_records(monkeypatch):
     monkeypatch.chdir(ROOT)
-    for row in score_table(load_records("cogs", ["transformer", "dangle"])).markdown().splitlines():
+    models = ["transformer", "transformer-abs", "dangle", "dangle-abs", "dangle-masked"]
+    for row in score_table(load_records("cogs", models)).markdown().splitlines():
         assert row in (ROOT / "README.md").read_text(encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """The committed records still describe what the code would run."""
 
 import json
+import math
 from dataclasses import asdict
 
 import pytest
@@ -60,8 +61,8 @@ GEOQUERY = ["en/iid", "en/template", "en/length", "de/template", "zh/template"]
 @pytest.mark.parametrize(
     ("task", "models"),
     [
-        ("mini-cogs", PAIR),
-        pytest.param("cogs", PAIR, marks=needs_cogs),
+        ("mini-cogs", [*PAIR, "dangle-masked"]),
+        pytest.param("cogs", [*PAIR, "transformer-abs", "dangle-abs", "dangle-masked"], marks=needs_cogs),
         ("arithmetic", [*REMOTO, *TAGGERS, "lstm"]),
         ("arithmetic/depth7", [*REMOTO, *TAGGERS, "lstm"]),
         pytest.param(
@@ -102,7 +103,10 @@ def check_runs(task, models, seeds):
     for run in runs:
         assert run["checksums"] == {split: checksum(rows) for split, rows in splits.items()}
         scored = {split: metrics["n"] for split, metrics in run["metrics"].items()}
-        assert scored == {split: len(rows) for split, rows in splits.items() if split != "train"}
+        declared = run["overrides"].get("evaluation_rows", math.inf)
+        assert scored == {
+            split: min(len(rows), declared) for split, rows in splits.items() if split != "train"
+        }
 
 
 def test_no_setting_has_changed_since_the_benchmark():

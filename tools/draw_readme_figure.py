@@ -9,5 +9,6 @@ from compgen.plots.figures import use_style
 
 if __name__ == "__main__":
     use_style()
-    depth_figure(load_records("cogs", ["transformer", "dangle"]), figure := Figure(figsize=(7.5, 2.7)))
+    compared = load_records("cogs", ["transformer-abs", "dangle", "dangle-masked"])
+    depth_figure(compared, figure := Figure(figsize=(7.5, 2.7)))
     figure.savefig(Path(__file__).resolve().parents[1] / "docs" / "cogs-depth.png")
