@@ -166,7 +166,7 @@ def test_padding_the_heads_changes_neither_attention_nor_its_gradient():
 @pytest.mark.parametrize(
     "name", ["transformer", "dangle", "dangle-encdec", "roberta-dangle", "roberta", "t5"]
 )
-def test_recomputing_gives_the_same_update_with_dropout_and_keeps_less(name):
+def test_recomputing_gives_the_same_gradient_with_dropout_and_keeps_less(name):
     ends, kept = [], []
     for recompute in (False, True):
         model, pairs, settings = small(name, recompute=recompute)
@@ -178,7 +178,7 @@ def test_recomputing_gives_the_same_update_with_dropout_and_keeps_less(name):
 
         with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
             Updater(model, settings)(pairs)
-        ends.append(weights(model))
+        ends.append({key: weight.grad for key, weight in model.named_parameters()})
         assert not any("forward" in vars(module) for module in model.modules())
     torch.testing.assert_close(*ends)
     assert kept[1] < 0.7 * kept[0]

@@ -17,14 +17,14 @@ from safetensors.torch import load_file
 from compgen.experiments.run_folders import load_run
 
 pytestmark = pytest.mark.xdist_group("two ranks")
+TRAIN = [f"{first} {second}" for first in "abcd" for second in ("a", "b c", "d d a")]
 HELD_OUT = {"dev": ["a b"], "test": ["a b", "b c d", "c", "c", "d a", "a a b", "b b"]}
 
 
 @pytest.fixture(scope="module")
 def team(tmp_path_factory):
     folder, task = tmp_path_factory.mktemp("team"), tmp_path_factory.mktemp("task")
-    train = [f"{first} {second}" for first in "abcd" for second in ("a", "b c", "d d a")]
-    for split, sources in {"train": train, **HELD_OUT}.items():
+    for split, sources in {"train": TRAIN, **HELD_OUT}.items():
         (task / f"{split}.tsv").write_text("".join(f"{source}\t{source[::-1]}\n" for source in sources))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -54,7 +54,7 @@ def test_updates_equal_those_of_one_process_with_unequal_and_empty_shares(team, 
 
 def test_every_row_is_decoded_by_one_rank_and_scored_once(team):
     first, second = (findings["decoded"] for findings in team.findings)
-    assert first and second and sorted(first + second) == sorted(set(HELD_OUT["test"]))
+    assert first and second and sorted(first + second) == sorted({*HELD_OUT["test"], *TRAIN})
     rows = [
         line.split("\t") for line in (team.folder / "lstm" / "predictions-test.tsv").read_text().splitlines()
     ]

@@ -123,7 +123,7 @@ def _encode_for_placeholder(model: Reencoder, contexts: Contexts, decoding: bool
     *layers, last = cast(Iterable[EncoderLayer], encoder.layers)
     labelled = Contexts(contexts.tokens[:1], contexts.is_target[:1]) if decoding else contexts
     visible, labels = contexts.tokens[:, None] != PAD, context_labels(labelled, limit)
-    if decoding and layers and _is_plain(layers[0]):
+    if decoding and layers and _is_plain(layers[0]) and labels.is_cpu:
         states = _first_layer(model, layers.pop(0), contexts, visible, labels)
     else:
         states = encoder._first_states(
