@@ -101,11 +101,12 @@ def check_runs(task, models, seeds):
         (model, seed) for model in models for seed in range(seeds)
     }
     for run in runs:
-        assert run["checksums"] == {split: checksum(rows) for split, rows in splits.items()}
-        scored = {split: metrics["n"] for split, metrics in run["metrics"].items()}
-        declared = run["overrides"].get("evaluation_rows", math.inf)
-        assert scored == {
-            split: min(len(rows), declared) for split, rows in splits.items() if split != "train"
+        scored = {split: rows for split, rows in splits.items() if split != "train"}
+        if declared := run["overrides"].get("evaluation_rows"):
+            scored = {split: get_task(task)._scored_sample(rows, declared) for split, rows in scored.items()}
+        assert run["checksums"] == {split: checksum(rows) for split, rows in (splits | scored).items()}
+        assert {split: metrics["n"] for split, metrics in run["metrics"].items()} == {
+            split: min(len(splits[split]), declared or math.inf) for split in scored
         }
 
 
