@@ -20,7 +20,9 @@ RELEASES = ROOT / "tests" / "releases"
 VERSIONS = sorted(path.name for path in RELEASES.iterdir())
 # Since each release, as patterns. In these, only `context_tokens` is larger.
 CHANGED_RECIPES = {
-    "0.1.0": [f"{task} dangle* laptop" for task in ("cogs", "cogs/official", "mini-cogs", "folder/*")]
+    "0.1.0": [
+        f"{task} dangle* laptop" for task in ("cogs", "cogs/official", "mini-cogs", "folder/*", "cfq/*")
+    ]
 }
 
 

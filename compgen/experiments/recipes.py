@@ -189,6 +189,10 @@ _CFQ = _block(
     laptop={
         _ALL: {"output_base": 100, "output_per_token": 0},
         ALL_THREE: {"width": 96, "hidden": 192, "max_distance": 12, "copy": True, "updates": 4000, "warmup": 200},
+    } | _ONE_PASS,
+    long={
+        TRANSFORMER: {"updates": 40_000, "muon_rate": 0.005},
+        DANGLE: {"updates": 30_000, "muon_rate": 0.005, "batch_tokens": 2048, "prefix_share": 0.04, "focus": 0.95},
     },
     paper={
         PRETRAINED: {"updates": 45_000, "select_by": "exact_match", "select_every": 2500},
