@@ -64,6 +64,15 @@ def test_a_long_recipe_is_the_laptop_one_with_more_updates():
         recipe_settings("cogs/depth3", "dangle", "long")
 
 
+@pytest.mark.parametrize(
+    ("task", "model", "scale"),
+    [("cogs", "t5", "long"), ("cfq/mcd1", "roberta", "long"), ("cogs", "roberta", "paper")],
+)
+def test_a_pretrained_model_is_sent_to_its_cheapest_recipe(task, model, scale):
+    with pytest.raises(UserError, match=f"no laptop recipe; use --scale {scale}"):
+        recipe_settings(task, model, "laptop")
+
+
 def test_a_rule_that_a_user_appends_still_counts(monkeypatch):
     monkeypatch.setattr(recipes, "RULES", [*RULES, Rule("laptop", "cogs", "mine", {"updates": 7})])
     register_model("mine", Unrelated)

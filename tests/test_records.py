@@ -102,7 +102,7 @@ def check_runs(task, models, seeds):
     }
     for run in runs:
         scored = {split: rows for split, rows in splits.items() if split != "train"}
-        if declared := run["overrides"].get("evaluation_rows"):
+        if declared := run["recipe"].get("evaluation_rows"):
             scored = {split: get_task(task)._scored_sample(rows, declared) for split, rows in scored.items()}
         assert run["checksums"] == {split: checksum(rows) for split, rows in (splits | scored).items()}
         assert {split: metrics["n"] for split, metrics in run["metrics"].items()} == {

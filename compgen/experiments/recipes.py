@@ -142,7 +142,14 @@ _COGS = _block(
 ) + _block(
     "cogs cogs/official", laptop=_ONE_PASS,
 ) + _block(
-    "cogs", long={BOTH: {"updates": 24_000}},
+    "cogs",
+    long={
+        BOTH: {"updates": 24_000},
+        "t5": {
+            "pretrained": "google-t5/t5-small", "updates": 1000, "batch_tokens": 400, "pass_tokens": 500,
+            "learning_rate": 1e-3, "output_base": 55, "output_per_token": 4, "evaluation_rows": 1050,
+        },
+    },
 ) + _block(
     "cogs/official",
     smoke={_ALL: {"output_per_token": 8}},
@@ -193,6 +200,15 @@ _CFQ = _block(
     long={
         TRANSFORMER: {"updates": 40_000, "muon_rate": 0.005},
         DANGLE: {"updates": 30_000, "muon_rate": 0.005, "batch_tokens": 2048, "prefix_share": 0.04, "focus": 0.95},
+        "roberta roberta-dangle": {
+            "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "pretrained_layers": 3, "updates": 6000,
+            "learning_rate": 3e-3, "pretrained_rate": 3e-4, "warmup": 200, "weight_decay": 0.05, "evaluation_rows": 1000,
+        },
+        "roberta": {
+            "width": 96, "hidden": 192, "max_distance": 12, "embedding_norm": 3.0, "quick_start": True,
+            "muon_rate": 0.005, "batch_tokens": 400,
+        },
+        "roberta-dangle": {"target_vocabulary": "new", "prefix_share": 0.04, "focus": 0.95},
     },
     paper={
         PRETRAINED: {"updates": 45_000, "select_by": "exact_match", "select_every": 2500},
@@ -281,7 +297,7 @@ def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
     scales = available_scales(task, model)
-    nearest = "laptop" if scale == "long" and "laptop" in scales else scales[-1]
+    nearest = scales[-1] if scale == "paper" else scales[:2][-1]  # the cheapest that is more than a test
     require(
         scale in scales,
         f"{model} on {task} has no {scale} recipe; use --scale {nearest}, with --set to change it",
