@@ -208,7 +208,7 @@ _CFQ = _block(
             "width": 96, "hidden": 192, "max_distance": 12, "embedding_norm": 3.0, "quick_start": True,
             "muon_rate": 0.005, "batch_tokens": 400,
         },
-        "roberta-dangle": {"target_vocabulary": "new", "prefix_share": 0.04, "focus": 0.95},
+        "roberta-dangle": {"target_vocabulary": "new", "normalize_prefix": True, "prefix_share": 0.04, "focus": 0.95},
     },
     paper={
         PRETRAINED: {"updates": 45_000, "select_by": "exact_match", "select_every": 2500},

@@ -41,6 +41,7 @@ class RobertaDangleSettings(PretrainedSettings):
     prefix_share: float = 1.0  # this and the next are as in chapter 5
     focus: float = 0.0
     pretrained_layers: int = 0  # keep only this many of the encoder's first layers; 0 for all
+    normalize_prefix: bool = False  # pass the prefix and the placeholder through the source's LayerNorm
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,6 +75,7 @@ class PretrainedContextEncoder(nn.Module):
         self.reader = build_encoder(settings, vocabulary_size, writes_pieces=shared)
         width = self.reader.input_width
         self.new_words = None if shared else NewWords(vocabulary_size, width, self.reader.width)
+        self.normalize_prefix = settings.normalize_prefix
         self.target_type, self.placeholder = (nn.Parameter(0.02 * torch.randn(width)) for _ in range(2))
 
     def vectors(self, contexts: Contexts) -> Tensor:
@@ -86,8 +88,12 @@ class PretrainedContextEncoder(nn.Module):
         positions = context_positions(contexts).clamp(min=0)  # padding has none
         source = self.reader.embed(tokens, positions)
         words = (self.new_words or tables.word_embeddings)(tokens.where(is_target, PAD))
+        if self.normalize_prefix and self.new_words:  # make them about as small as the pretrained vectors
+            words = words / words.shape[-1] ** 0.5
         target = words + tables.position_embeddings(positions + self.reader.first_position) + self.target_type
         placeholders = self.placeholder.expand(len(tokens), 1, -1)
+        if self.normalize_prefix:
+            target, placeholders = tables.LayerNorm(target), tables.LayerNorm(placeholders)
         return torch.cat([torch.where(is_target[:, :, None], target, source), placeholders], dim=1)
 
     def state(self, contexts: Contexts) -> Tensor:
