@@ -162,6 +162,21 @@ def test_the_first_layer_reads_what_the_paper_describes(checkpoints):
     torch.testing.assert_close(model.encoder.vectors(contexts)[0], expected)
 
 
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_a_normalized_prefix_is_the_plain_one_through_the_sources_layer_norm(checkpoints, kind):
+    plain, vocabulary = loaded("roberta-dangle", checkpoints / kind, target_vocabulary="new")
+    model, _ = loaded("roberta-dangle", checkpoints / kind, target_vocabulary="new", normalize_prefix=True)
+    model.load_state_dict(plain.state_dict())
+    plain.encoder.new_words.table.data /= plain.encoder.reader.input_width**0.5
+    source = vocabulary.encode("a fox")
+    contexts = make_contexts(
+        torch.tensor([source]), torch.tensor([[START, *vocabulary.encode_target("fox")]])
+    )
+    before, after = (one.encoder.vectors(contexts)[0] for one in (plain, model))
+    normalized = plain.encoder.reader.embeddings.LayerNorm(before[len(source) :])
+    torch.testing.assert_close(after, torch.cat([before[: len(source)], normalized]))
+
+
 def test_t5_is_the_librarys(checkpoints):
     model, vocabulary = loaded("t5", checkpoints / "t5")
     inputs = transformers.AutoTokenizer.from_pretrained(checkpoints / "t5")("a fox", return_tensors="pt")
