@@ -88,7 +88,7 @@ TABLE_2 = Study(
     seeds=5,
     published=listed(published.COGS_RESULTS | published.COGS_PRETRAINED, [*GROUPS, "gen"]),
     quoted=listed(published.COGS_QUOTED, [*GROUPS, "gen"]),
-    note=AIDS,
+    note=f"{AIDS} At the long scale, t5 is t5-small, and is scored on 1,050 random rows.",
 )
 TABLE_3 = Study(
     "COGS: exact match (%) on deeper recursion, by the greatest depth in train",
@@ -116,7 +116,8 @@ TABLE_4 = Study(
     published=with_mean(published.CFQ_RESULTS),
     quoted=with_mean(published.CFQ_QUOTED),
     on_a_laptop=SMALL_FOR_ROBERTA,
-    note="MCD2 and MCD3 have ten relations inverted, as in the DANGLE authors' code.",
+    note="MCD2 and MCD3 have ten relations inverted, as in the DANGLE authors' code. "
+    "At the long scale, RoBERTa is replaced by three layers of MiniLM, and scored on 1,000 random rows.",
 )
 
 # %% ../../nbs/toolbox/reports/studies.ipynb #4a1a6fb1
