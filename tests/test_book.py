@@ -102,11 +102,13 @@ def test_the_readmes_reordering_figures_are_the_records(monkeypatch):
 
 def test_the_readmes_single_runs_are_the_records(monkeypatch):
     monkeypatch.chdir(ROOT)
-    for task, models, split, key in [
-        ("cognition/small", ["transformer", "dangle-encdec"], "gen", "cter_instance"),
-        ("cfq/mcd1", ["dangle", "transformer"], "test", "exact_match"),
+    for task, models, scale, split, key in [
+        ("cognition/small", ["transformer", "dangle-encdec"], "laptop", "gen", "cter_instance"),
+        ("cfq/mcd1", ["dangle", "transformer"], "laptop", "test", "exact_match"),
+        ("cfq/mcd1", ["dangle", "transformer"], "long", "test", "exact_match"),
     ]:
-        figures = (f"{run['metrics'][split][key]:.1f}%" for [run] in load_records(task, models).values())
+        runs = load_records(task, models, scale).values()
+        figures = (f"{run['metrics'][split][key]:.1f}%" for [run] in runs)
         assert " to ".join(figures) in (ROOT / "README.md").read_text(encoding="utf-8")
 
 

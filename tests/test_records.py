@@ -149,7 +149,7 @@ def test_the_alignment_scores_are_of_the_recorded_runs():
 
 def test_the_entanglement_figures_are_of_the_recorded_runs():
     examined = json.loads((RESULTS / "entanglement.json").read_text())["runs"]
-    keys = ("task", "model", "seed", "overrides", "commit")
+    keys = ("task", "model", "scale", "seed", "overrides", "commit")
     recorded = [[run[key] for key in keys] for run in RUNS.values()]
     assert examined and all([found[key] for key in keys] in recorded for found in examined)
 
