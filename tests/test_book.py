@@ -2,6 +2,7 @@
 
 import json
 import re
+from statistics import fmean
 
 import pytest
 from conftest import ROOT
@@ -100,7 +101,7 @@ def test_the_readmes_reordering_figures_are_the_records(monkeypatch):
     assert f" {speed_up(load_record('bench-permutations'), 'numba', 30):.0f}x faster" in readme
 
 
-def test_the_readmes_single_runs_are_the_records(monkeypatch):
+def test_the_readmes_other_figures_are_the_records(monkeypatch):
     monkeypatch.chdir(ROOT)
     for task, models, scale, split, key in [
         ("cognition/small", ["transformer", "dangle-encdec"], "laptop", "gen", "cter_instance"),
@@ -108,7 +109,7 @@ def test_the_readmes_single_runs_are_the_records(monkeypatch):
         ("cfq/mcd1", ["dangle", "transformer"], "long", "test", "exact_match"),
     ]:
         runs = load_records(task, models, scale).values()
-        figures = (f"{run['metrics'][split][key]:.1f}%" for [run] in runs)
+        figures = (f"{fmean(run['metrics'][split][key] for run in seeds):.1f}%" for seeds in runs)
         assert " to ".join(figures) in (ROOT / "README.md").read_text(encoding="utf-8")
 
 

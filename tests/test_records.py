@@ -63,6 +63,7 @@ GEOQUERY = ["en/iid", "en/template", "en/length", "de/template", "zh/template"]
     [
         ("mini-cogs", [*PAIR, "dangle-masked"]),
         pytest.param("cogs", [*PAIR, "transformer-abs", "dangle-abs", "dangle-masked"], marks=needs_cogs),
+        pytest.param("cfq/mcd1", PAIR, marks=needs_cfq),
         ("arithmetic", [*REMOTO, *TAGGERS, "lstm"]),
         ("arithmetic/depth7", [*REMOTO, *TAGGERS, "lstm"]),
         pytest.param(
@@ -83,7 +84,6 @@ def test_the_runs_scored_the_whole_of_todays_data(task, models):
     [
         *(pytest.param(f"cogs/depth{depth}", PAIR, marks=needs_cogs) for depth in (3, 4, 5)),
         pytest.param("cognition/small", ["transformer", "dangle-encdec"], marks=needs_cognition),
-        pytest.param("cfq/mcd1", PAIR, marks=needs_cfq),
         *(
             pytest.param(task, [*PAIR, "remoto-hard"], marks=needs(dict(enumerate(get_task(task).files()))))
             for task in ("scan/simple", "scan/length", "scan/add-jump", "scan/around-right", "scan/mcd1")
