@@ -12,8 +12,6 @@ __all__ = ['run', 'fit', 'load_run', 'list_jobs', 'sweep', 'report', 'pack_tasks
 import importlib
 from typing import TYPE_CHECKING
 
-from ._moves import install as _install_moves
-
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
@@ -26,13 +24,14 @@ if TYPE_CHECKING:
     from compgen.experiments.settings import register_model as register_model
     from compgen.experiments.sweeps import sweep as sweep
     from compgen.grammars.grammar import Grammar as Grammar
+    from compgen.inference.predictor import Predictor as Predictor
     from compgen.models.base import Batch as Batch
     from compgen.models.base import Model as Model
     from compgen.models.dangle import Dangle as Dangle
+    from compgen.models.pretrained.wrapping import as_dangle as as_dangle
     from compgen.models.remoto import Remoto as Remoto
     from compgen.models.scorer import RuleScorer as RuleScorer
     from compgen.models.transformer import Transformer as Transformer
-    from compgen.models.wrapping import as_dangle as as_dangle
     from compgen.permutations.distribution import SeparablePermutations as SeparablePermutations
     from compgen.reports.mistakes import find_errors as find_errors
     from compgen.reports.pictures import draw_prediction as draw_prediction
@@ -44,7 +43,6 @@ if TYPE_CHECKING:
     from compgen.tasks.lookup import get_task as get_task
     from compgen.tasks.lookup import register_task as register_task
     from compgen.tasks.metrics import register_metric as register_metric
-    from compgen.training.prediction import Predictor as Predictor
 
 _all_ = [
     "run", "fit", "load_run", "list_jobs", "sweep", "report", "pack_tasks",
@@ -69,7 +67,7 @@ _HOMES = {
     "Example": "tasks.base",
     "Model": "models.base",
     "Batch": "models.base",
-    "Predictor": "training.prediction",
+    "Predictor": "inference.predictor",
     "UserError": "errors",
     "OutOfTime": "errors",
     "Transformer": "models.transformer",
@@ -82,7 +80,7 @@ _HOMES = {
     "compare_models": "reports.significance",
     "find_errors": "reports.mistakes",
     "draw_prediction": "reports.pictures",
-    "as_dangle": "models.wrapping",
+    "as_dangle": "models.pretrained.wrapping",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
@@ -94,6 +92,3 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
     def __dir__() -> list[str]:
         return sorted([*_HOMES, *(name for name in globals() if name.startswith("__"))])
-
-
-_install_moves()

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COGS', 'ARITHMETIC', 'COGNITION', 'CFQ', 'TASKS', 'TRANSFORMER', 'DANGLE', 'REMOTO', 'TAGGING', 'ENCODER_DECODER',
-           'MODELS', 'BENCHMARKS', 'Entry', 'look_up']
+           'MODELS', 'TOKEN_SETTINGS', 'MODEL_BUDGETS', 'BENCHMARKS', 'Entry', 'look_up', 'check_new_name']
 
 # %% ../nbs/toolbox/registry.ipynb #550302cc
 import importlib
@@ -40,7 +40,7 @@ def look_up(kind: str, name: str, entries: Mapping[str, Entry]) -> Entry:
     return entries[name]
 
 # %% ../nbs/toolbox/registry.ipynb #e2b56eeb
-def _check_new_name(kind: str, name: str, like: str, entries: Mapping[str, Entry]) -> None:
+def check_new_name(kind: str, name: str, like: str, entries: Mapping[str, Entry]) -> None:
     """Refuse to replace a built-in entry, or to be `like` anything but one."""
     built_in = [known for known, entry in entries.items() if isinstance(entry.path, str)]
     require(name not in built_in, f"{name} is a built-in {kind}; choose another name")
@@ -54,9 +54,7 @@ TASKS = {
     "mini-cogs": Entry("compgen.tasks.mini_cogs:MiniCogs", "a small generated grammar; needs no download"),
     "cogs": Entry(COGS, "COGS, with variable-free logical forms"),
     "cogs/official": Entry(COGS, "COGS, with its official logical forms", {"official": True}),
-    "cogs/tree": Entry(
-        "compgen.tasks.nesting:_NestedCogs", "COGS, with each logical form as one nested term"
-    ),
+    "cogs/tree": Entry("compgen.tasks.nesting:NestedCogs", "COGS, with each logical form as one nested term"),
     **{
         f"cogs/depth{depth}": Entry(COGS, f"cogs, trained on recursion up to depth {depth}", {"depth": depth})
         for depth in (3, 4, 5)
@@ -66,7 +64,7 @@ TASKS = {
         f"{ARITHMETIC}:Arithmetic", "the same, trained to depth 6", {"variant": "depth7"}
     ),
     "arithmetic/released": Entry(f"{ARITHMETIC}:ReleasedArithmetic", "the ReMoto authors' files"),
-    "arithmetic/prefix": Entry(f"{ARITHMETIC}:_PrefixArithmetic", "the same files, from infix to prefix"),
+    "arithmetic/prefix": Entry(f"{ARITHMETIC}:PrefixArithmetic", "the same files, from infix to prefix"),
     **{
         f"geoquery/{language}/{split}": Entry(
             "compgen.tasks.geoquery:GeoQuery",
@@ -78,7 +76,7 @@ TASKS = {
     },
     **{
         f"geoquery/en/fold{number}": Entry(
-            "compgen.tasks.geoquery:_Fold",
+            "compgen.tasks.geoquery:Fold",
             "the template split's train and dev, for tuning",
             {"number": number},
         )
@@ -110,7 +108,7 @@ TASKS = {
     },
     **{
         f"scan-sp/{division}": Entry(
-            "compgen.tasks.scan:_ScanPrograms",
+            "compgen.tasks.scan:ScanPrograms",
             f"SCAN's commands to programs, {division} split",
             {"division": division},
             like="arithmetic",
@@ -165,24 +163,22 @@ MODELS = {
     ),
 }
 _GRAMMAR = "grammar"  # the model that teaches a network, or answers before it
-_TOKEN_SETTINGS = ("tokens", "target_tokens", "bpe_size")
+TOKEN_SETTINGS = ("tokens", "target_tokens", "bpe_size")
 _SYMBOLIC_SETTINGS = (
     "max_source",
     "output_base",
     "output_per_token",
     "max_rows",
     "evaluation_rows",
-    *_TOKEN_SETTINGS,
+    *TOKEN_SETTINGS,
 )
-_MODEL_BUDGETS = tuple(dict.fromkeys(name for entry in MODELS.values() for name in entry.budgets))
+MODEL_BUDGETS = tuple(dict.fromkeys(name for entry in MODELS.values() for name in entry.budgets))
 
 # %% ../nbs/toolbox/registry.ipynb #7b1a4b36
 BENCHMARKS = {
     "dangle": Entry("compgen.performance.dangle:BENCHMARK", "the exact and the sampled path"),
     "permutations": Entry("compgen.performance.reordering:BENCHMARK", "marginals and their gradient"),
-    "remoto": Entry("compgen.performance.reordering:_REMOTO_BENCHMARK", "a whole training step"),
-    "grammar": Entry("compgen.performance.grammar:_BENCHMARK", "induction and parsing, at two sizes of data"),
+    "remoto": Entry("compgen.performance.reordering:REMOTO_BENCHMARK", "a whole training step"),
+    "grammar": Entry("compgen.performance.grammar:BENCHMARK", "induction and parsing, at two sizes of data"),
 }
 _ENTANGLEMENT = Entry("compgen.reports.entanglement:measure_run", "the variances of a finished run")
-_LOOKS_AT = Entry("compgen.models.attention_maps:_looks_at", "where a model looks as it writes a target")
-_HYPOTHESES = Entry("compgen.models.decoding:_hypotheses", "all that a beam search ends with")

@@ -93,19 +93,24 @@ website:
           - toolbox/index.ipynb
           - { section: cli, contents: "toolbox/cli/*.ipynb" }
           - { section: book, contents: "toolbox/book/*.ipynb" }
+          - { section: book/checker, contents: "toolbox/book/checker/*.ipynb" }
+          - { section: book/interactive, contents: "toolbox/book/interactive/*.ipynb" }
           - { section: reports, contents: "toolbox/reports/*.ipynb" }
           - { section: performance, contents: "toolbox/performance/*.ipynb" }
           - { section: experiments, contents: "toolbox/experiments/*.ipynb" }
           - { section: training, contents: "toolbox/training/*.ipynb" }
+          - { section: inference, contents: "toolbox/inference/*.ipynb" }
           - { section: analysis, contents: "toolbox/analysis/*.ipynb" }
           - { section: plots, contents: "toolbox/plots/*.ipynb" }
           - { section: models, contents: "toolbox/models/*.ipynb" }
+          - { section: models/pretrained, contents: "toolbox/models/pretrained/*.ipynb" }
+          - { section: models/cpu, contents: "toolbox/models/cpu/*.ipynb" }
           - { section: tasks, contents: "toolbox/tasks/*.ipynb" }
+          - { section: tasks/readers, contents: "toolbox/tasks/readers/*.ipynb" }
           - { section: permutations, contents: "toolbox/permutations/*.ipynb" }
           - { section: grammars, contents: "toolbox/grammars/*.ipynb" }
           - toolbox/registry.ipynb
           - toolbox/errors.ipynb
           - toolbox/storage.ipynb
           - toolbox/progress.ipynb
-          - toolbox/moves.ipynb
           - toolbox/main.ipynb

@@ -9,10 +9,11 @@ from conftest import ROOT
 
 PACKAGE = ROOT / "compgen"
 SHARED = {"errors", "storage", "registry", "progress", "__version__"}
-INTERFACES = {"models.base", "models.vocabulary"}
+INTERFACES = {"models.base", "models.vocabulary", "models.decoding", "models.learner"}
 BELOW_REPORTS = {
     "experiments",
     "training",
+    "inference",
     "analysis",
     "plots",
     "models",
@@ -21,14 +22,14 @@ BELOW_REPORTS = {
     "grammars",
 }
 MAY_IMPORT = {
-    "__init__": {"_moves"},
     "__main__": {"cli"},
-    "cli": {"book", "reports", "performance", "experiments", "training", "plots", "tasks"},
+    "cli": {"book", "reports", "performance", "experiments", "training", "inference", "plots", "tasks"},
     "book": {"reports", "performance", *BELOW_REPORTS},
     "reports": BELOW_REPORTS,
     "performance": BELOW_REPORTS,
     "experiments": {
         "training",
+        "inference",
         *INTERFACES,
         "tasks.base",
         "tasks.lookup",
@@ -38,10 +39,11 @@ MAY_IMPORT = {
         "tasks.splitting",
     },
     "training": {*INTERFACES, "tasks.downloads"},
+    "inference": {*INTERFACES, "training.devices"},
     "analysis": INTERFACES,
     "models": {"permutations", "grammars"},
 }
-WITHOUT_TORCH = SHARED | {"__init__", "__main__", "_moves", "cli", "tasks", "plots", "grammars"}
+WITHOUT_TORCH = SHARED | {"__init__", "__main__", "cli", "tasks", "plots", "grammars"}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
@@ -106,4 +108,5 @@ def test_each_toolbox_notebook_lies_where_its_module_does():
         assert place.split("/") == [
             part.strip("_") for part in module.replace("__init__", "index").split(".")
         ]
-        assert f"toolbox/{path.name if path.parent == toolbox else path.parent.name + '/*'}" in sidebar
+        folder = path.parent.relative_to(toolbox).as_posix()
+        assert (f"toolbox/{path.name}" if folder == "." else f"toolbox/{folder}/*") in sidebar

@@ -1,5 +1,6 @@
 """The chapters use the field's words, in short cells, and the glossary and the bibliography cover them."""
 
+import ast
 import json
 import re
 
@@ -46,9 +47,15 @@ def test_the_glossary_leads_from_a_term_to_a_chapter_that_uses_it(term):
     assert any(page in CHAPTERS and says(prose(page), term) for page in pages)
 
 
+def lines_outside_classes(code):
+    """A class is shown whole, however long, so its lines are not counted."""
+    classes = [node for node in ast.parse(code).body if isinstance(node, ast.ClassDef)]
+    return len(code.splitlines()) - sum(node.end_lineno - node.lineno + 1 for node in classes)
+
+
 @pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
 def test_a_chapters_code_cells_are_short(path):
-    assert [code[:80] for code in sources(path, "code") if len(code.splitlines()) > LONGEST_CELL] == []
+    assert [code[:80] for code in sources(path, "code") if lines_outside_classes(code) > LONGEST_CELL] == []
 
 
 def titles_to_read(path):

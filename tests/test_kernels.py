@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.autograd import forward_ad
 
-from compgen.models import kernels
 from compgen.models.base import Batch
-from compgen.models.cpu_paths import _attend
+from compgen.models.cpu import kernels
+from compgen.models.cpu.dispatch import attend_on_cpu
 from compgen.models.dangle import Dangle, DangleSettings
 from compgen.models.transformer import _attention
 
@@ -67,30 +67,30 @@ def test_attention_and_its_gradients_equal_torchs(data):
     distances = (torch.arange(asked)[:, None] - torch.arange(length)).clamp(0, count - 1)
     inputs[5] = data.draw(st.sampled_from([None, distances, torch.randint(count, (rows, asked, length))]))
     precise = [part.double() for part in inputs[:4]] + inputs[4:]
-    found, expected = _attend(_attention, *inputs), _attention(*precise)
+    found, expected = attend_on_cpu(_attention, *inputs), _attention(*precise)
     torch.testing.assert_close(found, expected, **CLOSE)
     with torch.no_grad():
-        assert _attend(_attention, *inputs).equal(found)
+        assert attend_on_cpu(_attention, *inputs).equal(found)
     direction, used = torch.randn_like(found), inputs[: 3 if inputs[5] is None else 4]
     gradients = (torch.autograd.grad((read * direction).sum(), used) for read in (found, expected))
     torch.testing.assert_close(*gradients, atol=5e-4, rtol=1e-4)
 
 
 def test_attention_is_compiled_unless_switched_off(called, monkeypatch):
-    _attend(_attention, *attention_inputs()).sum().backward()
+    attend_on_cpu(_attention, *attention_inputs()).sum().backward()
     assert called == {"_attention_forward", "_attention_backward"}
     called.clear()
     monkeypatch.setenv("COMPGEN_KERNELS", "torch")
-    _attend(_attention, *attention_inputs()).sum().backward()
+    attend_on_cpu(_attention, *attention_inputs()).sum().backward()
     assert not called
 
 
 def test_huge_scores_do_not_overflow_and_nan_is_not_hidden():
     inputs = attention_inputs()
     inputs[0] = 1e6 * inputs[0].detach()
-    torch.testing.assert_close(_attend(_attention, *inputs), _attention(*inputs), **CLOSE)
+    torch.testing.assert_close(attend_on_cpu(_attention, *inputs), _attention(*inputs), **CLOSE)
     inputs[0][0, 0, 2, 0] = torch.nan
-    assert _attend(_attention, *inputs).isnan().any(dim=3).nonzero().tolist() == [[0, 0, 2]]
+    assert attend_on_cpu(_attention, *inputs).isnan().any(dim=3).nonzero().tolist() == [[0, 0, 2]]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_inputs_that_do_not_fit_never_reach_a_kernel(called, place, wrong):
     inputs = attention_inputs()
     inputs[place] = wrong
     with pytest.raises(RuntimeError):
-        _attend(_attention, *inputs)
+        attend_on_cpu(_attention, *inputs)
     assert not called
 
 
@@ -194,7 +194,7 @@ def test_transforms_of_a_function_work():
     queries, *rest = attention_inputs()
 
     def total(queries):
-        return _attend(_attention, queries, *rest).square().sum()
+        return attend_on_cpu(_attention, queries, *rest).square().sum()
 
     [expected] = torch.autograd.grad(total(queries), queries)
     torch.testing.assert_close(torch.func.grad(total)(queries), expected, **CLOSE)
@@ -224,7 +224,7 @@ def test_a_product_is_right_on_a_processor_with_narrow_registers(tmp_path):
         "features = llvmlite.binding.get_host_cpu_features()\n"
         "features['avx512f'] = False\n"
         "llvmlite.binding.get_host_cpu_features = lambda: features\n"
-        "from compgen.models import kernels\n"
+        "from compgen.models.cpu import kernels\n"
         "assert kernels._WIDEST == 16\n"
         "for width in range(100):\n"
         "    left, right, out = (np.random.rand(*s).astype('f') for s in [(7, 3), (3, width), (7, width)])\n"

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compgen import UserError, get_task, register_metric, run
-from compgen.tasks.metrics import _METRICS, _measure
+from compgen.tasks.metrics import METRICS, measure_metric
 
 
 def score(name, reference, prediction):
-    return _measure(name, [prediction], [[reference]])
+    return measure_metric(name, [prediction], [[reference]])
 
 
 clauses = st.lists(
@@ -140,7 +140,7 @@ def test_a_finished_run_gains_a_metric_without_training_or_losing_one(cli, task_
 
 
 def test_a_registered_metric_chooses_the_weights_where_it_is_lowest(task_folder, tmp_path, monkeypatch):
-    monkeypatch.setitem(_METRICS, "mine", None)
+    monkeypatch.setitem(METRICS, "mine", None)
     values = iter([5.0, 2.0, 3.0, 4.0])
     register_metric("mine", lambda predictions, references: next(values, 0.0), higher_is_better=False)
     (task_folder / "test.tsv").rename(task_folder / "dev.tsv")

@@ -8,7 +8,6 @@ from conftest import NEURAL
 
 from compgen.errors import UserError
 from compgen.experiments.settings import Recipe
-from compgen.models.attention_maps import _looks_at
 from compgen.models.base import Batch, pad
 from compgen.models.decoding import beam_search, greedy_search
 from compgen.models.vocabulary import PAD
@@ -142,7 +141,9 @@ def test_a_token_numbered_0_is_not_taken_for_padding(model):
 def test_a_model_says_where_it_looks(model, pairs):
     source, target = pairs[0]
     for copying in (False, True):
-        weights = _looks_at(model, source, target, copying).weights
+        with torch.no_grad():
+            look = model.eval().copy_map if copying else model.eval().attention_map
+            weights = look(Batch.from_pairs([(source, target)])).weights
         assert weights.shape == (len(target) + 1, len(source))
         assert weights.min() >= 0 and weights.sum(1).max() < 1 + 1e-5
     if hasattr(model, "align") and pairs is PAIRS:

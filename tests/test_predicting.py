@@ -15,10 +15,10 @@ from matplotlib import font_manager
 from compgen import Batch, Predictor, Transformer, draw_prediction, load_run, run
 from compgen.errors import CompgenWarning
 from compgen.experiments.settings import Recipe
-from compgen.models.attention_maps import _looks_at
+from compgen.inference.predictor import DecodingSettings
+from compgen.models.attention_maps import attention_of
 from compgen.models.transformer import TransformerSettings
 from compgen.models.vocabulary import Vocabulary
-from compgen.training.prediction import DecodingSettings
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_the_drawn_attention_is_the_one_that_the_model_used():
         model(Batch.from_pairs([([4, 5, 6], [7, 4])]))
     [(values, output)] = seen
     torch.testing.assert_close(
-        attention.output(_looks_at(model, [4, 5, 6], [7, 4]).weights @ values[0, 0]), output[0]
+        attention.output(attention_of(model, [4, 5, 6], [7, 4]).weights @ values[0, 0]), output[0]
     )
 
 

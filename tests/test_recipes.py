@@ -232,4 +232,4 @@ def test_a_models_setting_is_called_idle_exactly_if_it_changes_nothing(model):
         changes = {name: another_value(name, getattr(plain.model, name), kinds[name])}
         if behaviour(Recipe.from_settings(model, plain.settings() | changes)) == usual:
             idle.add(name)
-    assert idle == plain._idle().keys() & kinds.keys()
+    assert idle == plain.inactive_settings().keys() & kinds.keys()

@@ -37,7 +37,10 @@ def test_no_setting_has_changed_since_a_run(name):
     assert run["commit"] and not run["commit"].endswith("dirty")
     stored = Recipe.from_settings(run["model"], run["recipe"])
     current = current_recipe(run["task"], run["model"], run["scale"], run["overrides"])
-    assert stored.differences(current).keys() <= stored._idle().keys() & current._idle().keys()
+    assert (
+        stored.differences(current).keys()
+        <= stored.inactive_settings().keys() & current.inactive_settings().keys()
+    )
     for name in BUDGETS:  # they leave the loss alone, but decide which random numbers are drawn
         assert stored.settings().get(name) == current.settings().get(name)
 
@@ -118,7 +121,7 @@ def check_runs(task, models, seeds):
     for run in runs:
         scored = {split: rows for split, rows in splits.items() if split != "train"}
         if declared := run["recipe"].get("evaluation_rows"):
-            scored = {split: get_task(task)._scored_sample(rows, declared) for split, rows in scored.items()}
+            scored = {split: get_task(task).scored_sample(rows, declared) for split, rows in scored.items()}
         assert run["checksums"] == {split: checksum(rows) for split, rows in (splits | scored).items()}
         assert {split: metrics["n"] for split, metrics in run["metrics"].items()} == {
             split: min(len(splits[split]), declared or math.inf) for split in scored

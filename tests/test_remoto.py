@@ -9,13 +9,13 @@ from conftest import assert_refused, read_result
 from torch.testing import assert_close
 
 from compgen.errors import UserError
+from compgen.inference.predictor import DecodingSettings, Predictor
 from compgen.models.base import Batch, pad
 from compgen.models.remoto import Remoto, RemotoSettings, best_path, log_likelihood
 from compgen.models.reordering import sinkhorn
 from compgen.models.vocabulary import END, UNKNOWN, Vocabulary
 from compgen.performance.reordering import full_expressions, plain_copy
 from compgen.permutations import unpack
-from compgen.training.prediction import DecodingSettings, Predictor
 from compgen.training.updates import TrainingSettings, accumulate
 
 WORDS = 6

@@ -8,7 +8,6 @@ from conftest import ROOT
 from site_links import dead_links
 
 import compgen
-from compgen._moves import MOVES
 
 SHAPES = '''"""Shapes in [i, j)."""
 
@@ -155,7 +154,7 @@ def test_an_entry_point_that_has_moved_stops_the_build(pages, tmp_path):
         write_reference(tmp_path / "geometry", tmp_path / "api")
 
 
-def test_the_real_reference_has_the_front_door_first_no_moves_or_helpers_and_whole_links(tmp_path):
+def test_the_real_reference_has_the_front_door_first_no_helpers_and_whole_links(tmp_path):
     write_reference(ROOT / "compgen", tmp_path, mentioned_names(ROOT))
     pages = read_pages(tmp_path)
     assert re.findall(r"\.md#[\w.]+\.(\w+)\)", pages["index"])[: len(compgen.__all__)] == compgen.__all__
@@ -165,7 +164,7 @@ def test_the_real_reference_has_the_front_door_first_no_moves_or_helpers_and_who
         "models.decoding.beam_search",
         "tasks.prediction_files.score_file",
     } <= shown
-    assert not shown & {"tasks.lines.detect_encoding", "experiments.recipes.Rule", *MOVES}
+    assert not shown & {"tasks.lines.detect_encoding", "experiments.recipes.Rule"}
     text = "".join(pages.values())
     for page, anchor in re.findall(r"\]\((\w+)\.md#([\w.]+)\)", text):
         assert pages[page].count(f"{{#{anchor}}}") == 1, anchor

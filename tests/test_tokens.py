@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compgen import fit, load_run
-from compgen.training.tokens import _Tokens
+from compgen.inference.tokens import Tokens
 
 texts = st.text("ab ▁\\é河<unk>\u0301😀", max_size=14).map(lambda text: " ".join(text.split()))
 
@@ -18,9 +18,9 @@ texts = st.text("ab ▁\\é河<unk>\u0301😀", max_size=14).map(lambda text: " 
 @given(st.lists(texts, min_size=1, max_size=5), texts, st.sampled_from(["characters", "bpe"]))
 def test_any_text_comes_back_from_its_tokens(training, text, kind):
     pairs = [(one, "e\u0301") for one in training * 2]
-    tokens = _Tokens.learn(kind, kind, 40, pairs)
+    tokens = Tokens.learn(kind, kind, 40, pairs)
     assert tokens.text(tokens.of_target(text)) == text
-    assert tokens == _Tokens.learn(kind, kind, 40, pairs)
+    assert tokens == Tokens.learn(kind, kind, 40, pairs)
 
 
 @pytest.fixture

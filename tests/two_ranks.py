@@ -12,9 +12,9 @@ from compgen.cli import main
 from compgen.errors import OutOfTime, UserError
 from compgen.experiments.plans import make_plan, prepare
 from compgen.experiments.runs import run
+from compgen.inference.predictor import Predictor
 from compgen.training import loop
 from compgen.training.devices import ALONE, join_team
-from compgen.training.prediction import Predictor
 from compgen.training.updates import Updater
 
 CPU = torch.device("cpu")

@@ -19,6 +19,7 @@ from ..errors import require
 from ..experiments.plans import make_plan
 from ..experiments.run_folders import load_run
 from ..experiments.runs import run_plan
+from ..inference.predictor import Predictor
 from ..models.reordering import TreeParser
 from ..plots.diagrams import draw_reordering
 from ..plots.figures import STYLE, seed_dots
@@ -26,7 +27,6 @@ from ..plots.tables import Table, mean_and_spread
 from ..reports.published import TOY_RESULTS
 from ..storage import write_atomically
 from ..training.devices import choose_device
-from ..training.prediction import Predictor
 
 DEEPER = "( ( 1 + 2 ) * ( 3 - ( ( 4 / 5 ) + 6 ) ) )"
 REPORT = """# compgen demo

@@ -27,7 +27,7 @@ from ..errors import CompgenWarning, OutOfTime, TrainingDiverged, UserError
 from ..experiments.recipes import SCALES
 from ..registry import BENCHMARKS
 from ..reports.studies import STUDIES
-from ..tasks.layouts import _LAYOUT_KEYS
+from ..tasks.readers.options import LAYOUT_KEYS
 
 
 class Parser(argparse.ArgumentParser):
@@ -84,7 +84,7 @@ def add_data_commands(group: Any) -> None:
         "--share", type=float, default=0.2, help="the share of the rows for gen (default: 0.2)"
     )
     split.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
-    _add_task_options(split, _LAYOUT_KEYS)
+    _add_task_options(split, LAYOUT_KEYS)
     leakage = add(
         group,
         commands.leakage_command,

@@ -24,10 +24,10 @@ from ..experiments.formats import _TOKENS
 from ..experiments.hub import _EXAMPLES, _locate
 from ..experiments.recipes import SCALES, available_scales
 from ..plots.tables import Table
-from ..progress import _stop_by
+from ..progress import deadline_after
 from ..registry import BENCHMARKS, MODELS, TASKS, look_up
 from ..reports.comparisons import _is_percentage
-from ..tasks.base import _as_read
+from ..tasks.base import describe_example
 from ..tasks.lookup import get_task
 from ..tasks.prediction_files import score_file
 
@@ -93,9 +93,9 @@ def data_command(arguments: argparse.Namespace) -> None:
             json.dumps(task.sizes()) if arguments.json else Table(["split", "rows"], task.sizes().items()),
             flush=True,
         )
-        task._warn_of_files()
+        task.warn_of_unread_files()
         if not arguments.json:
-            say(_as_read(task.load(task.splits[0])[0]))
+            say(describe_example(task.load(task.splits[0])[0]))
         return
     for row in task.load(arguments.split):
         cells = {"source": row.source, "target": row.target, "category": row.category}
@@ -115,7 +115,7 @@ def score_command(arguments: argparse.Namespace) -> None:
 def _timer(arguments: argparse.Namespace) -> Callable[[], float | None]:
     """A function that says how much of `--minutes` is left, since importing torch takes some of it."""
     minutes, started = getattr(arguments, "minutes", None), time.monotonic()
-    _stop_by(minutes)  # refuses a bad number
+    deadline_after(minutes)  # refuses a bad number
     return lambda: minutes and max(minutes - (time.monotonic() - started) / 60, 1e-9)
 
 
@@ -349,7 +349,7 @@ def leakage_command(arguments: argparse.Namespace) -> None:
 
     task = _chosen_task(arguments)
     found = leakage({split: task.load(split) for split in task.splits}, arguments.names, task)
-    task._warn_of_files()
+    task.warn_of_unread_files()
     print(json.dumps(found) if arguments.json else leakage_table(found))
 
 

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import CompgenWarning, UserError, _at, require
-from ..tasks.lines import _LONGEST_LINE, _read_stream, decode_lines, read_lines
+from ..errors import CompgenWarning, UserError, errors_at, require
+from ..tasks.lines import LONGEST_LINE, decode_lines, read_lines, read_stream
 
 if TYPE_CHECKING:
-    from compgen.training.prediction import Predictor
+    from compgen.inference.predictor import Predictor
 
 _MOST_PICTURES = 100
 
@@ -55,12 +55,12 @@ def _converse(predictor: "Predictor", arguments: argparse.Namespace) -> None:
     """The picture is always that of the latest line."""
     while True:
         print("> " * sys.stdin.isatty(), end="", file=sys.stderr, flush=True)
-        if not (data := sys.stdin.buffer.readline(4 * _LONGEST_LINE)):
+        if not (data := sys.stdin.buffer.readline(4 * LONGEST_LINE)):
             print("\n" * sys.stdin.isatty(), end="", file=sys.stderr)
             return
         require(
-            len(data) < 4 * _LONGEST_LINE,
-            f"standard input: a line is longer than the limit of {_LONGEST_LINE:,} characters",
+            len(data) < 4 * LONGEST_LINE,
+            f"standard input: a line is longer than the limit of {LONGEST_LINE:,} characters",
         )
         try:
             with warnings.catch_warnings(action="always", category=CompgenWarning):
@@ -100,7 +100,7 @@ def _predict(predictor: "Predictor", arguments: argparse.Namespace) -> None:
         return _converse(predictor, arguments)
     origin = "standard input" if piped else arguments.file
     sources = (
-        decode_lines(_read_stream(sys.stdin.buffer, origin), origin) if piped else read_lines(Path(origin))
+        decode_lines(read_stream(sys.stdin.buffer, origin), origin) if piped else read_lines(Path(origin))
     )
     drawn = [index for index, source in enumerate(sources) if arguments.plot and source.strip()]
     require(
@@ -119,5 +119,5 @@ def _predict(predictor: "Predictor", arguments: argparse.Namespace) -> None:
     sys.stdout.writelines(line + "\n" for line in lines)
     for index in drawn:
         path = arguments.plot.with_stem(arguments.plot.stem + f"-{index + 1}" * (len(sources) > 1))
-        with _at(f"{origin}:{index + 1}"):
+        with errors_at(f"{origin}:{index + 1}"):
             _draw(predictor, sources[index], None if targets is None else targets[index], path)

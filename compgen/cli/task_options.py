@@ -12,8 +12,8 @@ from typing import Any
 
 from ..errors import require
 from ..tasks.base import Task
-from ..tasks.layouts import _LAYOUT_KEYS, _OPTIONS
 from ..tasks.lookup import get_task
+from ..tasks.readers.options import LAYOUT_KEYS, TASK_OPTIONS
 
 
 def _column(text: str) -> str | int:
@@ -58,10 +58,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "metrics": _SEVERAL
     | {"metavar": "NAME", "help": "more scores, such as bleu, chrf, edit_distance or variable_match"},
 }
-_FOR_READING = (*_LAYOUT_KEYS, "files", "ignore")
+_FOR_READING = (*LAYOUT_KEYS, "files", "ignore")
 
 
-def _add_task_options(parser: argparse.ArgumentParser, keys: Sequence[str] = tuple(_OPTIONS)) -> None:
+def _add_task_options(parser: argparse.ArgumentParser, keys: Sequence[str] = tuple(TASK_OPTIONS)) -> None:
     group = parser.add_argument_group("the task's files, as in task.toml")
     for key in (key for key in _FLAGS if key in keys):
         group.add_argument("--" + key.replace("_", "-"), dest=f"task_{key}", **_FLAGS[key])

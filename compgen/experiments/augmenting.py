@@ -29,7 +29,9 @@ def augment_task(
     rows = plan.splits["train"]
     grammar, _ = _induced(plan.recipe, plan.task, rows, seed, plan.vocabulary, plan.tokens, progress)
     new = _sampled_rows(grammar, rows, samples, seed) if grammar else []
-    kept = plan.splits if plan.task._origin else (split for split in Task.splits if split in plan.splits)
+    kept = (
+        plan.splits if plan.task.folder_hashes else (split for split in Task.splits if split in plan.splits)
+    )
     splits = {split: plan.splits[split] for split in kept} | {"train": rows + new}
     write_task(out, splits)
     sampled = {row.source for row in new}

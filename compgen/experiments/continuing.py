@@ -12,18 +12,18 @@ from typing import Any
 
 import torch
 
-from ..errors import UserError, _at, require
+from ..errors import UserError, errors_at, require
 from .formats import WEIGHTS, essential
 from .hub import _locate
 from .run_folders import _read_trained, _Trained
 from ..models.base import Model
 from ..models.vocabulary import SPECIALS
-from ..registry import _TOKEN_SETTINGS
-from ..training.checkpoints import _load_tensors, weights_of
+from ..registry import TOKEN_SETTINGS
+from ..training.checkpoints import load_tensors, weights_of
 
 
 def _parent(name: str) -> _Trained:
-    with _at("start_from"):
+    with errors_at("start_from"):
         return _read_trained(_locate(name))
 
 
@@ -31,7 +31,7 @@ def _inherited(name: str, model: str, overrides: Mapping[str, Any]) -> dict[str,
     """The settings that come with the weights."""
     recipe = _parent(name).recipe
     require(recipe.model_name == model, f"start_from: {name} is a run of {recipe.model_name}, not of {model}")
-    tokens = {key: getattr(recipe.data, key) for key in _TOKEN_SETTINGS}
+    tokens = {key: getattr(recipe.data, key) for key in TOKEN_SETTINGS}
     for key, value in tokens.items():
         require(
             str(overrides.get(key, value)) == str(value),
@@ -43,7 +43,7 @@ def _inherited(name: str, model: str, overrides: Mapping[str, Any]) -> dict[str,
 @torch.no_grad()
 def _take_weights(model: Model, parent: _Trained, added: int) -> None:
     """Fill a model whose vocabulary has `added` more words than the parent's."""
-    stored, known = _load_tensors(parent.folder / WEIGHTS), len(SPECIALS) + len(parent.words)
+    stored, known = load_tensors(parent.folder / WEIGHTS), len(SPECIALS) + len(parent.words)
     ours = weights_of(model)
     advice = "leave the model's sizes as that run has them"
     optional = {

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, require, warn
-from ..registry import _MODEL_BUDGETS
+from ..registry import MODEL_BUDGETS
 from ..storage import read_json
 
 FORMAT = 1
 RECIPE, VOCABULARY, WEIGHTS, RESULT = "recipe.json", "vocabulary.json", "model.safetensors", "result.json"
 ENTANGLEMENT = "entanglement.json"
 _PROVENANCE, _DECODED, _SAMPLES, _TOKENS = "provenance.json", "decoded.json", "samples.json", "tokens.json"
-BUDGETS = ("pass_tokens", *_MODEL_BUDGETS, "decode_tokens")
+BUDGETS = ("pass_tokens", *MODEL_BUDGETS, "decode_tokens")
 INCIDENTAL = (
     "log_every",
     "checkpoint_every",

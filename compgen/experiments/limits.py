@@ -12,8 +12,8 @@ import torch
 
 from ..errors import require
 from .settings import Recipe
+from ..inference.predictor import WIDEST_BEAM
 from ..registry import MODELS
-from ..training.prediction import _WIDEST_BEAM
 
 _ANY_WHOLE_NUMBER, _ANY_NUMBER, _MOST_WEIGHTS = 10**12, 1e30, 2 * 10**9
 _LIMITS = {
@@ -23,7 +23,7 @@ _LIMITS = {
         ("layers", "informed_layers", "source_layers", "heads", "informed_heads", "neighbours"), 256
     ),
     "max_distance": 8192,
-    "beam": _WIDEST_BEAM,
+    "beam": WIDEST_BEAM,
     "output_base": 100_000,
     "output_per_token": 1000,
     "batch_tokens": 10**7,

@@ -41,7 +41,7 @@ def _renamed(task: Task, name: str) -> Task:
 
 def _named_under(root: Path, task: Task, taken: Collection[str] = ()) -> Task:
     """The task, with a name that no other has in `taken` or among the runs under `root`."""
-    if not task.name.startswith("folder/") or not (origin := task._origin):
+    if not task.name.startswith("folder/") or not (origin := task.folder_hashes):
         return task
     parts = vars(task)["_folder"].parts[1:]
     longer = ["/".join(["folder", *parts[-count:]]) for count in range(2, len(parts) + 1)]

@@ -19,7 +19,7 @@ from ..registry import MODELS
 from ..storage import write_atomically
 from ..tasks.lines import read_bytes
 from ..tasks.lookup import get_task
-from ..training.vectors import _pack_vectors
+from ..training.vectors import pack_vectors
 
 # %% ../../nbs/toolbox/experiments/packs.ipynb #63b50a93
 def _add_file(path: Path, compressed: bytes) -> Path:
@@ -62,9 +62,9 @@ def pack_tasks(
     for task in found:
         for source in {job.recipe.data.word_vectors for job in jobs if job.task == task.name} - {""}:
             words[source].update(*(f"{row.source} {row.target}".split() for row in task.load("train")))
-    contents = {name: content for task in found for name, content in task._packed().items()}
+    contents = {name: content for task in found for name, content in task.packed_files().items()}
     files = [_add_file(folder / name, content) for name, content in contents.items()]
-    files += [_pack_vectors(folder, source, words[source]) for source in sorted(words)]
+    files += [pack_vectors(folder, source, words[source]) for source in sorted(words)]
     if networks := sorted({job.recipe.settings().get("pretrained", "") for job in jobs} - {""}):
         warn(f"a pack holds no pretrained network; for {' and '.join(networks)}, copy the Hugging Face cache")
     return files

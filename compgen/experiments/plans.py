@@ -23,19 +23,19 @@ from .names import _renamed
 from .recipes import _benchmark, available_scales, recipe_settings
 from .settings import Recipe
 from .symbolic import _view_for
+from ..inference.predictor import Predictor, target_refusal
+from ..inference.tokens import Tokens
 from ..models.vocabulary import SPECIALS, UNKNOWN, Vocabulary
 from ..registry import MODELS
 from ..tasks.base import Example, Task
 from ..tasks.lookup import get_task
-from ..tasks.metrics import _METRICS
+from ..tasks.metrics import METRICS
 from ..training.batching import Pair, joined_rows, rare_copied_words, without_words
-from ..training.prediction import Predictor, _target_refusal
-from ..training.tokens import _Tokens
 from ..training.vectors import word_vectors
-from ..training.watching import _require_tensorboard
+from ..training.watching import require_tensorboard
 
 # %% ../../nbs/toolbox/experiments/plans.ipynb #f2ca11ea
-def _in_tokens(rows: Sequence[Example], tokens: _Tokens) -> Sequence[Example]:
+def _in_tokens(rows: Sequence[Example], tokens: Tokens) -> Sequence[Example]:
     if tokens.are_words:
         return rows
     return [
@@ -57,7 +57,7 @@ class Plan:
     asked: tuple[str, ...] = ()  # the settings that the command named, whether or not that changed them
     misses_recipe: bool = False  # a user's model that lacks settings which built-in ones have here
     samples: Sequence[Example] = ()  # rows from a grammar, which are trained on too
-    tokens: _Tokens = field(default_factory=_Tokens)  # `splits` hold raw text, and `samples` hold tokens
+    tokens: Tokens = field(default_factory=Tokens)  # `splits` hold raw text, and `samples` hold tokens
 
     def description(self) -> dict[str, Any]:
         """What `recipe.json` holds, and `result.json` begins with."""
@@ -72,7 +72,7 @@ class Plan:
             "recipe": self.recipe.settings(),
             "checksums": {split: run_folders.checksum(rows) for split, rows in self.splits.items()},
             "vocabulary_checksum": run_folders._vocabulary_checksum(self.vocabulary.words, self.tokens),
-            **({"task_folder": dict(origin)} if (origin := self.task._origin) else {}),
+            **({"task_folder": dict(origin)} if (origin := self.task.folder_hashes) else {}),
         } | {name: True for name, mark in marks.items() if mark}
 
     def _numbered(self, rows: Sequence[Example]) -> list[Pair]:
@@ -107,7 +107,7 @@ def check_selection(recipe: Recipe, task: Task, splits: Mapping[str, Sequence[Ex
         require("dev" in splits, f"select_by needs a dev split, and {task.name} has none; set it to none")
         scores = task.metrics(splits["dev"][:1], [""])
         known = dict.fromkeys(
-            [*(name for name, value in scores.items() if isinstance(value, float)), *_METRICS, "loss"]
+            [*(name for name, value in scores.items() if isinstance(value, float)), *METRICS, "loss"]
         )
         if metric not in known:
             raise unknown_name("value of select_by", metric, ["none", *known])
@@ -125,7 +125,7 @@ def check_lengths(recipe: Recipe, vocabulary: Vocabulary, splits: Mapping[str, S
                 len(vocabulary.encode_target(row.target)),
             )
             refusal = (
-                _target_refusal(length)
+                target_refusal(length)
                 or recipe.refusal(source_length, length)
                 or vocabulary.refusal(source_length, length)
             )
@@ -185,21 +185,21 @@ def choose_recipe(
 def _with_task_settings(task: Task, model: str, scale: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The overrides, after the tokens that the task asks for. A pretrained model keeps its own tokenizer."""
     pretrained = (recipe_settings(task.name, model, scale) | dict(overrides)).get("pretrained")
-    return ({} if pretrained else dict(task._settings)) | dict(overrides)
+    return ({} if pretrained else dict(task.token_settings)) | dict(overrides)
 
 
 def _read_plan(task: Task, scale: str, seed: int, recipe: Recipe, changed: dict[str, Any]) -> Plan:
     splits = {split: task.load(split)[: recipe.data.max_rows or None] for split in task.splits}
     if count := recipe.data.evaluation_rows:
         splits |= {
-            split: task._scored_sample(rows, count) for split, rows in splits.items() if split != "train"
+            split: task.scored_sample(rows, count) for split, rows in splits.items() if split != "train"
         }
     check_selection(recipe, task, splits)
     if recipe.data.start_from:
         *_, earlier, tokens = _parent(recipe.data.start_from)
     else:
         texts = [(row.source, row.target) for row in splits["train"]]
-        earlier, tokens = [], _Tokens.learn(*recipe._token_kinds, recipe.data.bpe_size, texts)
+        earlier, tokens = [], Tokens.learn(*recipe._token_kinds, recipe.data.bpe_size, texts)
     cut = {split: _in_tokens(rows, tokens) for split, rows in splits.items()}
     vocabulary = training_vocabulary(recipe, cut["train"], earlier)
     _check_weights(recipe, len(vocabulary))
@@ -244,11 +244,11 @@ def make_plan(
     asked = tuple(overrides := _with_task_settings(task, model, scale, overrides or {}))
     recipe, changed = choose_recipe(task.name, model, scale, overrides)
     if recipe.training.tensorboard:
-        _require_tensorboard()
+        require_tensorboard()
     plan = _read_plan(task, scale, seed, recipe, changed)
-    task._warn_of_files()
+    task.warn_of_unread_files()
     _warn_of_unknown(plan)
-    for name, need in recipe._idle().items():
+    for name, need in recipe.inactive_settings().items():
         if name in changed:
             warn(
                 f"{name} acts only with {need}, so changing it does nothing; the run is still named after it"

@@ -4,9 +4,8 @@
 
 # %% auto #0
 __all__ = ['SCALES', 'TRANSFORMER', 'DANGLE', 'ENCODER_DECODER', 'BOTH', 'ALL_THREE', 'REMOTO', 'TAGGERS', 'PRETRAINED', 'COGS',
-           'COGNITION', 'CFQ', 'ARITHMETIC', 'AUTHORS_OPTIMIZER', 'RULES', 'TOO_LARGE', 'AS_ON_A_LAPTOP', 'SMOKE',
-           'LAPTOP', 'TRANSLATION_AND_CFQ', 'PARSING', 'REORDERING', 'PAPER', 'PAPER_TRANSLATION', 'PAPER_PRETRAINED',
-           'Rule', 'available_scales', 'recipe_settings']
+           'COGNITION', 'CFQ', 'ARITHMETIC', 'AUTHORS_OPTIMIZER', 'RULES', 'TOO_LARGE', 'AS_ON_A_LAPTOP', 'Rule',
+           'available_scales', 'recipe_settings']
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #55043363
 from collections.abc import Mapping
@@ -338,13 +337,3 @@ def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
     from compgen.experiments.settings import _kinds  # it needs torch, which a user's model has loaded
 
     return {name: found[name] for name in found if name in _kinds(entry.load())}
-
-# %% ../../nbs/toolbox/experiments/recipes.ipynb #b7fab7f6
-def _at(scale: str, *blocks: list[Rule]) -> list[Rule]:
-    return [rule for block in blocks for rule in block if rule.scale == scale]
-
-
-SMOKE, LAPTOP = _at("smoke", RULES), _at("laptop", _GENERAL, _FOLDERS, _MINI_COGS, _COGS)
-TRANSLATION_AND_CFQ, PARSING = _at("laptop", _COGNITION, _CFQ), _at("laptop", _GEOQUERY, _SCAN)
-REORDERING, PAPER = _at("laptop", _ARITHMETIC), _at("paper", _COGS, _ARITHMETIC)
-PAPER_TRANSLATION, PAPER_PRETRAINED = _at("paper", _COGNITION), _at("paper", _GENERAL, _CFQ)

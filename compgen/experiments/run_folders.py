@@ -34,23 +34,23 @@ from .hub import _locate
 from .limits import _check_limits
 from .settings import Recipe
 from .symbolic import _grammar_of, _in_front, _read_grammar, _SymbolicPredictor
+from ..inference.predictor import DecodingSettings, Predictor
+from ..inference.tokens import Tokens
 from ..models.vocabulary import Vocabulary
-from ..registry import _MODEL_BUDGETS, TASKS
-from ..storage import _digest, read_json, write_json
+from ..registry import MODEL_BUDGETS, TASKS
+from ..storage import read_json, short_checksum, write_json
 from ..tasks.base import Example, Task
 from ..tasks.lookup import get_task
 from ..training.checkpoints import load_weights
 from ..training.devices import choose_device
 from ..training.loop import BEST, CHECKPOINT, LOG
-from ..training.prediction import DecodingSettings, Predictor
-from ..training.tokens import _Tokens
 
 _WHICH_RUN = ("task", "model", "scale", "seed")
 
 
 def checksum(examples: Sequence[Example]) -> str:
     """A fingerprint of rows as they were read, whatever file they came from."""
-    return _digest([(row.source, row.target, row.category, *row.alternatives) for row in examples])
+    return short_checksum([(row.source, row.target, row.category, *row.alternatives) for row in examples])
 
 # %% ../../nbs/toolbox/experiments/run_folders.ipynb #a9c46194
 def _stored_recipe(stored: Mapping[str, Any], wanted: Mapping[str, Any], asked: Sequence[str]) -> Recipe:
@@ -134,12 +134,12 @@ def claim(folder: Path, description: Mapping[str, Any]) -> Iterator[None]:
             raise
 
 # %% ../../nbs/toolbox/experiments/run_folders.ipynb #ec7233f9
-def _vocabulary_checksum(words: Sequence[str], tokens: _Tokens) -> str:
-    return _digest([words, tokens.subwords])
+def _vocabulary_checksum(words: Sequence[str], tokens: Tokens) -> str:
+    return short_checksum([words, tokens.subwords])
 
 
-def _write_vocabulary(folder: Path, words: Sequence[str], tokens: _Tokens) -> None:
-    if tokens != _Tokens(normalize=True):
+def _write_vocabulary(folder: Path, words: Sequence[str], tokens: Tokens) -> None:
+    if tokens != Tokens(normalize=True):
         write_json(folder / _TOKENS, {"normalize": tokens.normalize, "subwords": tokens.subwords})
     write_json(folder / VOCABULARY, words)
 
@@ -148,7 +148,7 @@ class _Trained(NamedTuple):
     folder: Path
     recipe: Recipe
     words: list[str]
-    tokens: _Tokens
+    tokens: Tokens
 
 
 def _read_trained(folder: Path, overrides: Mapping[str, Any] | None = None) -> _Trained:
@@ -176,7 +176,7 @@ def _read_trained(folder: Path, overrides: Mapping[str, Any] | None = None) -> _
         )
     else:
         kept = {"normalize": all(unicodedata.is_normalized("NFC", word) for word in words)}
-    found = _vocabulary_checksum(words, tokens := _Tokens(*recipe._token_kinds, **kept))
+    found = _vocabulary_checksum(words, tokens := Tokens(*recipe._token_kinds, **kept))
     require(
         stored.get("vocabulary_checksum", found) == found,
         f"{folder / VOCABULARY}{f' or {_TOKENS}' * bool(tokens.subwords)} is damaged or from another run "
@@ -231,7 +231,7 @@ def load_run(
     >>> compgen.load_run("runs/lstm", overrides={"beam": 5}).settings.beam
     5
     """
-    allowed = [*(field.name for field in fields(DecodingSettings)), *_MODEL_BUDGETS, "precision"]
+    allowed = [*(field.name for field in fields(DecodingSettings)), *MODEL_BUDGETS, "precision"]
     for name in overrides or {}:
         require(name in allowed, f"{name} cannot be changed after training; these can: {', '.join(allowed)}")
     return _open_run(

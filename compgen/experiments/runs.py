@@ -33,18 +33,18 @@ from compgen.experiments.symbolic import (
     _SymbolicPredictor,
     _unsampled_scores,
 )
-from ..progress import _stop_by, _too_late
-from ..registry import _MODEL_BUDGETS
-from ..storage import _digest, read_json, write_atomically, write_json
-from ..tasks.base import Example, Metrics, Task, _as_read
+from ..inference.predictor import Predictor
+from ..progress import deadline_after, too_late
+from ..registry import MODEL_BUDGETS
+from ..storage import read_json, short_checksum, write_atomically, write_json
+from ..tasks.base import Example, Metrics, Task, describe_example
 from ..tasks.lookup import get_task
-from ..tasks.metrics import _METRICS, _lower_is_better
+from ..tasks.metrics import METRICS, lower_is_better
 from ..tasks.prediction_files import write_predictions
-from ..training.checkpoints import LogRow, _save_seconds, _updates_in, save_weights
+from ..training.checkpoints import LogRow, save_weights, seconds_to_save, updates_in
 from ..training.devices import ALONE, Team, choose_device, join_team
 from ..training.loop import BEST, CHECKPOINT, LOG, OnLog, train, write_log
-from ..training.prediction import Predictor
-from ..training.watching import _loss_per_token, _tensorboard
+from ..training.watching import loss_per_token, tensorboard_writer
 
 # %% ../../nbs/toolbox/experiments/runs.ipynb #e53aec99
 def _decode_together(
@@ -60,9 +60,9 @@ def _dev_loss(plan: Plan, predictor: Predictor, team: Team, count: int = 64) -> 
 
     The sample is small because DANGLE's exact loss costs a pass for every token.
     """
-    rows = _in_tokens(plan.task._scored_sample(plan.splits.get("dev", []), count), plan.tokens)
+    rows = _in_tokens(plan.task.scored_sample(plan.splits.get("dev", []), count), plan.tokens)
     return (
-        partial(_loss_per_token, predictor.model, plan._numbered(rows), plan.recipe.training, team)
+        partial(loss_per_token, predictor.model, plan._numbered(rows), plan.recipe.training, team)
         if rows
         else None
     )
@@ -78,7 +78,7 @@ def dev_scorer(
         known = _decode_together(predictor, [row.source for row in rows], team, stop_by)
         if any(row.source not in known for row in rows):
             raise OutOfTime("time ran out in scoring dev, which has to fit into one attempt")
-        return float(plan.task._scores(rows, [known[row.source] for row in rows], [metric])[metric])
+        return float(plan.task.all_metrics(rows, [known[row.source] for row in rows], [metric])[metric])
 
     return (
         None
@@ -136,7 +136,7 @@ def fit(
         seed,
         progress=progress,
         dev_score=dev_scorer(plan, predictor),
-        minimize=_lower_is_better(plan.recipe.training.select_by),
+        minimize=lower_is_better(plan.recipe.training.select_by),
     )
     return _in_front(grammar, predictor)
 
@@ -155,7 +155,8 @@ def _stored_samples(folder: Path) -> list[Example]:
 def _show_example(plan: Plan) -> None:
     first = plan.splits["train"][0]
     print(
-        _as_read(first, *([] if plan.tokens.are_words else _in_tokens([first], plan.tokens))), file=sys.stderr
+        describe_example(first, *([] if plan.tokens.are_words else _in_tokens([first], plan.tokens))),
+        file=sys.stderr,
     )
 
 
@@ -194,7 +195,7 @@ def train_in_folder(
     if plan.recipe._is_symbolic:
         return run_folders._open_run(folder, device, {}, plan.task), rounds
     plan = replace(plan, samples=_stored_samples(folder))
-    done, settings = team.lead(partial(_updates_in, folder / CHECKPOINT)), plan.recipe.training
+    done, settings = team.lead(partial(updates_in, folder / CHECKPOINT)), plan.recipe.training
     predictor, pairs = prepare(plan, device, pretrained=team.leads and not done)
     if team.leads:
         run_folders._write_vocabulary(folder, plan.vocabulary.words, plan.tokens)
@@ -204,11 +205,11 @@ def train_in_folder(
             _show_example(plan)
     if done < settings.updates:
         team.lead(partial(_begin_stretch, folder, done, device))
-    score_by = stop_by - 2 * _save_seconds(predictor.model)  # up to two saves follow
+    score_by = stop_by - 2 * seconds_to_save(predictor.model)  # up to two saves follow
     judge = dev_scorer(plan, predictor, team, score_by)
     with ExitStack() as held:
         board = (
-            held.enter_context(_tensorboard(folder / "tensorboard", done))
+            held.enter_context(tensorboard_writer(folder / "tensorboard", done))
             if settings.tensorboard and team.leads
             else None
         )
@@ -218,15 +219,20 @@ def train_in_folder(
                 board(row)
             return on_log(row) if on_log else None
 
-        watching = (
-            watch,
-            judge,
-            team,
-            stop_by,
-            _dev_loss(plan, predictor, team),
-            _lower_is_better(settings.select_by),
+        log = train(
+            predictor.model,
+            pairs,
+            settings,
+            plan.seed,
+            folder=folder,
+            progress=progress,
+            on_log=watch,
+            dev_score=judge,
+            team=team,
+            stop_by=stop_by,
+            dev_loss=_dev_loss(plan, predictor, team),
+            minimize=lower_is_better(settings.select_by),
         )
-        log = train(predictor.model, pairs, settings, plan.seed, folder, progress, *watching)
     team.lead(lambda: save_weights(folder / formats.WEIGHTS, predictor.model))
     return predictor, log
 
@@ -272,7 +278,7 @@ _TRAIN_SAMPLE = 500
 
 def _named_metrics(plan: Plan) -> list[str]:
     """Those that the task asks for, and the one that chose the weights."""
-    return [name for name in (*plan.task._metric_names, plan.recipe.training.select_by) if name in _METRICS]
+    return [name for name in (*plan.task.metric_names, plan.recipe.training.select_by) if name in METRICS]
 
 
 def evaluate(
@@ -286,14 +292,14 @@ def evaluate(
 ) -> dict[str, Metrics]:
     """Decode and score the evaluation splits; with `train_sample`, a sample of `train` too."""
     splits = {split: rows for split, rows in plan.splits.items() if split != "train"}
-    splits |= {"train": plan.task._scored_sample(plan.splits["train"], _TRAIN_SAMPLE)} if train_sample else {}
+    splits |= {"train": plan.task.scored_sample(plan.splits["train"], _TRAIN_SAMPLE)} if train_sample else {}
     metrics = {}
     for split, outputs in _outputs_for(splits, predictor, folder, progress, team, stop_by):
         if split != "train":
             team.lead(partial(write_predictions, folder / f"predictions-{split}.tsv", splits[split], outputs))
         rows = splits[split]
         sources = [plan.tokens.of_source(row.source) for row in rows]
-        metrics[split] = plan.task._scores(rows, outputs, _named_metrics(plan)) | predictor._own_scores(
+        metrics[split] = plan.task.all_metrics(rows, outputs, _named_metrics(plan)) | predictor._own_scores(
             sources, outputs
         )
         if plan.recipe.data.grammar_samples and split != "train":
@@ -352,7 +358,7 @@ def run(
     >>> list(result["metrics"])
     ['dev', 'test', 'gen']
     """
-    stop_by, chosen = _stop_by(minutes), choose_device(device)
+    stop_by, chosen = deadline_after(minutes), choose_device(device)
     task = task if isinstance(task, Task) else get_task(task)
     plan = make_plan(task if out else _named_under(Path("runs"), task), model, scale, seed, overrides)
     folder = Path(out).expanduser() if out else plan.default_folder()
@@ -365,13 +371,13 @@ def _score(
     """What the result of a trained run adds to its description, but for who scored it."""
     (_, earlier), started = _decoded_so_far(folder), time.perf_counter()
     settings, stretches = plan.recipe.settings(), _stretches(folder)
-    budgets = {name: settings[name] for name in ("decode_tokens", *_MODEL_BUDGETS) if name in settings}
+    budgets = {name: settings[name] for name in ("decode_tokens", *MODEL_BUDGETS) if name in settings}
     predictor = run_folders._open_run(folder, device, budgets, plan.task)
     metrics = evaluate(plan, predictor, folder, progress, team, stop_by, train_sample=True)
     return {
         "metrics": {split: scores for split, scores in metrics.items() if split != "train"},
         "train_sample": metrics["train"],
-        **({"named_metrics": named} if (named := list(dict.fromkeys(plan.task._metric_names))) else {}),
+        **({"named_metrics": named} if (named := list(dict.fromkeys(plan.task.metric_names))) else {}),
         **_from_the_log(plan, folder),
         "decode_seconds": round(earlier + time.perf_counter() - started, 1),
         **{key: value for key, value in stretches[-1].items() if key != "first_update"},
@@ -388,7 +394,7 @@ def _standing_result(
     result, weights = formats._finished_result(folder), folder / plan.recipe.model_class._stored_as
     changed = [split for split, then in result["checksums"].items() if checksums.get(split) != then]
     if changed or not weights.exists():
-        write_json(kept := folder / f"replaced-{_digest(result)[:8]}.json", result)
+        write_json(kept := folder / f"replaced-{short_checksum(result)[:8]}.json", result)
         cause = (
             f"the rows of {' and '.join(changed)} are not those that were scored"
             if changed
@@ -403,7 +409,7 @@ def _standing_result(
         name in scores for name in _named_metrics(plan) for scores in result["metrics"].values()
     )
     return result if complete and weights.exists() else None, [
-        name for name in result.get("named_metrics", []) if name in _METRICS
+        name for name in result.get("named_metrics", []) if name in METRICS
     ]
 
 # %% ../../nbs/toolbox/experiments/runs.ipynb #2569dbeb
@@ -433,12 +439,12 @@ def run_plan(
         if standing:
             return standing
         plan = replace(plan, task=copy.copy(plan.task))
-        plan.task._metric_names = (*plan.task._metric_names, *earlier)
+        plan.task.metric_names = (*plan.task.metric_names, *earlier)
         if trains := not team.lead((folder / plan.recipe.model_class._stored_as).exists):
             train_in_folder(plan, folder, device, progress, watch, team, stop_by)
         for name in (CHECKPOINT, BEST):
             team.lead(partial((folder / name).unlink, missing_ok=True))
-        if trains and any(team.gather(_too_late(stop_by))):
+        if trains and any(team.gather(too_late(stop_by))):
             raise OutOfTime("training is finished, and decoding is left")
         scored = _score(plan, folder, device, progress, team, stop_by)
         result = team.gather(description | scored | {"scoring": scoring})[0]

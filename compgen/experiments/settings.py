@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from compgen.errors import (
     UserError,
-    _only_with,
+    only_with,
     require,
     require_fraction,
     require_not_negative,
@@ -24,11 +24,11 @@ from compgen.errors import (
     unknown_name,
 )
 from .formats import essential
+from ..inference.predictor import DecodingSettings
 from ..models.base import Model, _SymbolicModel
 from ..models.vocabulary import Vocabulary
-from ..registry import _SYMBOLIC_SETTINGS, _TOKEN_SETTINGS, MODELS, Entry, _check_new_name, look_up
-from ..training.devices import _is_out_of_memory
-from ..training.prediction import DecodingSettings
+from ..registry import _SYMBOLIC_SETTINGS, MODELS, TOKEN_SETTINGS, Entry, check_new_name, look_up
+from ..training.devices import is_out_of_memory
 from ..training.updates import TrainingSettings
 
 
@@ -58,12 +58,12 @@ class DataSettings:
         require_positive(self, "bpe_size")
         require(self.grammar_samples <= 10**7, "grammar_samples must be at most 10,000,000")
 
-    def _idle(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         return (
-            _only_with("join_share above 0", bool(self.join_share), "joiner")
-            | _only_with("drop_rate above 0", bool(self.drop_rate), "optional_words")
-            | _only_with("optional_words", bool(self.optional_words), "drop_rate")
-            | _only_with("bpe tokens", "bpe" in (self.tokens, self.target_tokens), "bpe_size")
+            only_with("join_share above 0", bool(self.join_share), "joiner")
+            | only_with("drop_rate above 0", bool(self.drop_rate), "optional_words")
+            | only_with("optional_words", bool(self.optional_words), "drop_rate")
+            | only_with("bpe tokens", "bpe" in (self.tokens, self.target_tokens), "bpe_size")
         )
 
 
@@ -142,14 +142,16 @@ class Recipe:
         changed = (name for name in essential(ours) if ours[name] != theirs.get(name))
         return {name: (ours[name], theirs.get(name)) for name in changed}
 
-    def _idle(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         """The settings that cannot act, given the others, each with what it would need."""
         parts = (
-            part for part in (self.model, self.training, self.decoding, self.data) if hasattr(part, "_idle")
+            part
+            for part in (self.model, self.training, self.decoding, self.data)
+            if hasattr(part, "inactive_settings")
         )
-        idle = {name: need for part in parts for name, need in part._idle().items()}
-        return idle | _only_with(
-            "a model that has no tokenizer of its own", not self._has_tokenizer, *_TOKEN_SETTINGS
+        idle = {name: need for part in parts for name, need in part.inactive_settings().items()}
+        return idle | only_with(
+            "a model that has no tokenizer of its own", not self._has_tokenizer, *TOKEN_SETTINGS
         )
 
     @property
@@ -180,13 +182,13 @@ class Recipe:
         return self.model_class.make_vocabulary(self.model, words, target_words)
 
     def localize(self, folder: Path) -> "Recipe":
-        return replace(self, model=self.model_class.localize(self.model, folder))
+        return replace(self, model=self.model_class.localize(self.model, folder / "pretrained"))
 
     def build_model(self, vocabulary_size: int) -> Model:
         try:
             model: Model = MODELS[self.model_name].load()(self.model, vocabulary_size)
         except (RuntimeError, MemoryError) as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             raise UserError(
                 f"the weights of {self.model_name} do not fit in memory; lower its width or its layers"
@@ -209,7 +211,7 @@ def register_model(name: str, model_class: type, description: str = "", like: st
     require(
         bool(re.fullmatch(r"\w[\w-]*", name)), f"a model's name is letters, digits, - and _, not {name!r}"
     )
-    _check_new_name("model", name, like, MODELS)
+    check_new_name("model", name, like, MODELS)
     require(
         is_dataclass(getattr(model_class, "Settings", None)),
         f"{model_class.__name__}.Settings must be a dataclass",

@@ -22,7 +22,7 @@ from . import formats, run_folders
 from .plans import Plan, _warn_of_stored, _with_task_settings, choose_recipe, make_plan
 from .runs import run_plan
 from .settings import Recipe
-from ..progress import _stop_by, _too_late
+from ..progress import deadline_after, too_late
 from ..registry import _ENTANGLEMENT
 from ..storage import write_json
 from ..tasks.base import Task
@@ -210,11 +210,11 @@ def sweep(
     """
     require(launched_as().size == 1, "a sweep does not run under torchrun; give each GPU a --shard")
     choose_device(device)
-    stop_by, outcomes = _stop_by(minutes), list[Outcome]()
+    stop_by, outcomes = deadline_after(minutes), list[Outcome]()
     for job in jobs:
         statuses = {outcome.status for outcome in outcomes} - {"skipped"}
         if "stopped" in statuses or (
-            statuses and _too_late(stop_by, _START_UP if statuses != {"failed"} else 0)
+            statuses and too_late(stop_by, _START_UP if statuses != {"failed"} else 0)
         ):
             outcomes.append(Outcome(job, "skipped" if job.state() == "finished" else "waiting"))
             continue

@@ -15,15 +15,15 @@ from typing import cast
 
 from ..errors import OutOfTime, UserError, require, warn
 from .settings import Recipe
+from ..inference.predictor import Predictor
+from ..inference.tokens import Tokens
 from ..models.base import _Answer, _SymbolicModel
 from ..models.vocabulary import Vocabulary
-from ..progress import _too_late, progress_bar
+from ..progress import progress_bar, too_late
 from ..registry import _GRAMMAR
 from ..tasks.base import Example, Metrics, NestedView, Task
 from ..tasks.lines import read_lines
 from ..training.checkpoints import LogRow
-from ..training.prediction import Predictor
-from ..training.tokens import _Tokens
 
 # %% ../../nbs/toolbox/experiments/symbolic.ipynb #5533d061
 @dataclass
@@ -44,7 +44,7 @@ class _SymbolicPredictor(Predictor):
     ) -> dict[str, str]:
         distinct, outputs = dict.fromkeys(sources), {}
         with progress_bar(progress, len(distinct), description) as bar:
-            for source in (source for source in distinct if not _too_late(stop_by)):
+            for source in (source for source in distinct if not too_late(stop_by)):
                 outputs[source] = self.answer(source)
                 bar.update()
         return outputs
@@ -77,7 +77,7 @@ class _GrammarFirst(Predictor):
     def _outputs(
         self, sources: Sequence[str], progress: bool, description: str, stop_by: float = math.inf
     ) -> dict[str, str]:
-        tried = {source: self.trusted(source) for source in dict.fromkeys(sources) if not _too_late(stop_by)}
+        tried = {source: self.trusted(source) for source in dict.fromkeys(sources) if not too_late(stop_by)}
         left = [source for source, output in tried.items() if not output]
         answered = {source: output for source, output in tried.items() if output}
         return answered | super()._outputs(left, progress, description, stop_by)
@@ -131,7 +131,7 @@ def _learn(
     with progress_bar(progress, 0, "inducing a grammar") as bar:
 
         def on_round(rules: int) -> None:
-            if _too_late(stop_by):
+            if too_late(stop_by):
                 raise OutOfTime("time ran out in inducing the grammar, which has to fit into one attempt")
             log.append({"update": len(log) + 1, "rules": rules, "seconds": time.perf_counter() - started})
             bar.set_postfix(rules=rules, refresh=False)
@@ -182,7 +182,7 @@ def _sampled_rows(
 
 
 def _unsampled_scores(
-    task: Task, rows: Sequence[Example], outputs: Sequence[str], samples: Sequence[Example], tokens: _Tokens
+    task: Task, rows: Sequence[Example], outputs: Sequence[str], samples: Sequence[Example], tokens: Tokens
 ) -> Metrics:
     sampled = {row.source for row in samples}
     others = [
@@ -200,7 +200,7 @@ def _induced(
     rows: Sequence[Example],
     seed: int,
     vocabulary: Vocabulary,
-    tokens: _Tokens,
+    tokens: Tokens,
     progress: bool,
     stop_by: float = math.inf,
 ) -> tuple[_SymbolicPredictor | None, list[LogRow]]:

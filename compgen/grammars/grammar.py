@@ -21,7 +21,7 @@ from .charts import _fill_chart, _trace
 from .counting import _slots_of
 from .learning import smooth
 from .rules import Derivation, Rule, Slot
-from .symbols import _LONGEST_SOURCE, _check_length, _Numbers, _Reals, _RuleTable
+from .symbols import LONGEST_SOURCE, _check_length, _Numbers, _Reals, _RuleTable
 
 # %% ../../nbs/toolbox/grammars/grammar.ipynb #e6bc23cf
 _HEADER = "# NUMBER: SOURCE => TARGET @ SLOT:COUNT ...   (slot 4.2 is [2] of rule 4)"
@@ -124,7 +124,7 @@ class Grammar:
 
     def _chart(self, sentence: str, best: bool) -> _Chart | None:
         words, table = sentence.split(), self._table
-        _check_length("sentence", words, _LONGEST_SOURCE)
+        _check_length("sentence", words, LONGEST_SOURCE)
         numbers = table.usable(table.encode(words)).tolist()
         slots = [0, *(slot for rule in numbers for slot in range(*table.first_slots[rule : rule + 2]))]
         copies = [Rule((word,), (word,)) for word in dict.fromkeys(words) if word not in self._known]
@@ -211,7 +211,7 @@ _MOST_FAILURES = 10_000
 def _sample(
     rules: Sequence[Rule], first_slots: _Numbers, probabilities: _Reals, count: int, seed: int, longest: int
 ) -> list[Derivation]:
-    _check_length("longest sample", range(longest), _LONGEST_SOURCE)
+    _check_length("longest sample", range(longest), LONGEST_SOURCE)
     generator, totals, firsts = random.Random(seed), probabilities.cumsum(1), first_slots.tolist()
 
     def draw(slot: int, room: int) -> tuple[Derivation | None, int]:

@@ -19,7 +19,7 @@ from .grammar import Grammar, _check_size
 from .learning import compress, rule_cost
 from .proposals import _first_lexicon
 from .rules import Rule, Slot
-from .symbols import _LONGEST_SOURCE, _LONGEST_TARGET, _check_length, _Side, _words
+from .symbols import LONGEST_SOURCE, LONGEST_TARGET, _check_length, _Side, _words
 
 _OnRound = Callable[[list[Rule]], object]
 
@@ -164,8 +164,8 @@ class _Choice(NamedTuple):
 def _distinct_pairs(texts: Iterable[tuple[str, str]]) -> list[Rule]:
     pairs = [Rule(tuple(source.split()), tuple(target.split())) for source, target in texts]
     for number, pair in enumerate(pairs, 1):
-        _check_length(f"source of pair {number}", pair.source, _LONGEST_SOURCE)
-        _check_length(f"target of pair {number}", pair.target, _LONGEST_TARGET)
+        _check_length(f"source of pair {number}", pair.source, LONGEST_SOURCE)
+        _check_length(f"target of pair {number}", pair.target, LONGEST_TARGET)
     if not (usable := [pair for pair in dict.fromkeys(pairs) if all(pair)]):
         raise ValueError("a grammar needs at least one pair with a word on each side")
     return usable

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['PLACEHOLDER', 'all_prefixes', 'context_lengths', 'charge', 'context_groups', 'prefix_losses', 'draw_prefixes',
-           'Difficulty', 'decoding_groups', 'in_order', 'DangleSettings', 'Dangle']
+           'Difficulty', 'sampled_loss_parts', 'check_sampling', 'decoding_groups', 'in_order', 'DangleSettings',
+           'Dangle']
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #af39236d
 from collections.abc import Callable, Iterable, Iterator
@@ -14,12 +15,12 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
+from ..errors import only_with, require, require_fraction, require_not_negative, require_positive
 from .base import Batch, group_by_length, send
-from .cpu_paths import _is_plain
+from .cpu.dispatch import _is_plain
+from .cpu.shortcuts import _cached_layer, _first_layer, _last_layer, _whole_layer
 from .decoding import State
 from .reencoding import Contexts, Reencoder, context_labels, label_count, make_contexts
-from .shortcuts import _cached_layer, _first_layer, _last_layer, _whole_layer
 from .transformer import EncoderLayer, TransformerSettings, sinusoids
 from .vocabulary import PAD
 
@@ -99,7 +100,7 @@ class Difficulty(nn.Module):
         self.totals.mul_(0.995).index_add_(0, send(words, seen.device), seen.to(self.totals))
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #6c166364
-def _sampled_parts(
+def sampled_loss_parts(
     model: Any, batch: Batch, rows: Tensor, steps: Tensor, losses_of: Callable[..., Iterator[Any]]
 ) -> Iterator[Tensor]:
     """The parts of an unbiased estimate of the loss. `losses_of` gives groups as `prefix_losses` does."""
@@ -111,7 +112,7 @@ def _sampled_parts(
         yield (losses * send(weights[members].to(losses.dtype), losses.device)).sum()
 
 
-def _check_sampling(settings: Any) -> None:
+def check_sampling(settings: Any) -> None:
     require_fraction(settings, "focus")
     share = settings.prefix_share
     require(0 < share <= 1, f"prefix_share must be more than 0 and at most 1, not {share}")
@@ -292,10 +293,10 @@ class DangleSettings(TransformerSettings):
         super().__post_init__()
         require_positive(self, "context_tokens")
         require_not_negative(self, "interval")
-        _check_sampling(self)
+        check_sampling(self)
 
-    def _idle(self) -> dict[str, str]:
-        return super()._idle() | _only_with("prefix_share below 1", self.prefix_share < 1, "focus")
+    def inactive_settings(self) -> dict[str, str]:
+        return super().inactive_settings() | only_with("prefix_share below 1", self.prefix_share < 1, "focus")
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #4c865aba
 class _DangleNetwork(Reencoder):
@@ -316,7 +317,9 @@ class _DangleNetwork(Reencoder):
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #5f8cc895
 class _DangleTraining(_DangleNetwork):
-    def _losses(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    def losses_of_prefixes(
+        self, batch: Batch, rows: Tensor, steps: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         if self.settings.interval == 1:
             yield from prefix_losses(self, batch, rows, steps, self.settings.context_tokens)
             return
@@ -329,11 +332,11 @@ class _DangleTraining(_DangleNetwork):
         if self.training and self.settings.prefix_share < 1:
             yield from self.sampled_parts(batch, rows, steps)
         else:
-            for _, losses in self._losses(batch, rows, steps):
+            for _, losses in self.losses_of_prefixes(batch, rows, steps):
                 yield losses.sum()
 
     def sampled_parts(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[Tensor]:
-        return _sampled_parts(self, batch, rows, steps, self._losses)
+        return sampled_loss_parts(self, batch, rows, steps, self.losses_of_prefixes)
 
     def catch_up(self) -> None:
         self.difficulty.snapshot = self.difficulty.totals.to("cpu", copy=True)

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import require, require_positive
-from .base import Batch, group_by_length, send
+from .attention_maps import watch_attention
+from .base import AttentionMap, Batch, group_by_length, send
 from .dangle import charge, decoding_groups
 from .decoding import State
 from .reencoding import ContextEncoder, Contexts
@@ -165,3 +166,7 @@ class EncoderDecoderDangle(_EncoderDecoderTraining):
             states, caches = self.decoder.read(newest, state[2:], state[0], origins)
             state = state[:2] + caches
         return self.words(states, state)[:, 0], state
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        weights = watch_attention(self, batch, self.decoder.layers[-1].to_source)
+        return AttentionMap("cross-attention of the last layer", weights)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from ..errors import UserError, require, require_positive
 from ..grammars import Derivation, Grammar, induce
-from ..grammars.symbols import _LONGEST_SOURCE, _LONGEST_TARGET
+from ..grammars.symbols import LONGEST_SOURCE, LONGEST_TARGET
 from ..grammars.teaching import confidence, teaching_samples
 from .base import _Answer, _SymbolicModel
 
@@ -69,8 +69,8 @@ class GrammarModel(_SymbolicModel):
     @classmethod
     def refusal(cls, settings: GrammarSettings, source_length: int, target_length: int) -> str:
         for side, length, limit in (
-            ("input", source_length, _LONGEST_SOURCE),
-            ("target", target_length, _LONGEST_TARGET),
+            ("input", source_length, LONGEST_SOURCE),
+            ("target", target_length, LONGEST_TARGET),
         ):
             if length > limit:
                 return f"the {side} has {length} tokens, and a grammar takes at most {limit}; shorten it, or use a network"

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import require_fraction, require_positive
-from .base import Batch, Model
+from .base import AttentionMap, Batch, Model
 from .decoding import State, beam_search
 from .layers import LSTM
 from .transformer import token_losses
@@ -155,3 +155,6 @@ class LexLSTM(_Gated):
 
     def predict(self, source: Tensor, limits: Tensor, beam: int = 1) -> list[list[int]]:
         return beam_search(self, source, limits, beam)
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        return AttentionMap("attention", self.network(self.start(batch.source), batch.history)[1][0])

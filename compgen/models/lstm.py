@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import require, require_fraction, require_positive
-from .base import Batch, Model
+from .attention_maps import watch
+from .base import AttentionMap, Batch, Model
 from .decoding import State, beam_search
 from .layers import LSTM, BidirectionalLSTM
 from .reordering import likeness
@@ -82,14 +83,19 @@ class AttentionLSTM(Model):
         log_probs, state = self.read(state, prefix[:, -1:])
         return log_probs[:, 0], state
 
-    def _teacher_forced(self, batch: Batch) -> Tensor:
+    def teacher_forced(self, batch: Batch) -> Tensor:
         return self.read(self.start(batch.source), batch.history)[0]
 
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
-        yield token_losses(self._teacher_forced(batch), batch.target).sum()
+        yield token_losses(self.teacher_forced(batch), batch.target).sum()
 
     def predicting_states(self, batch: Batch, rows: Tensor, steps: Tensor) -> Tensor:
         return self.attend(self.start(batch.source), batch.history)[0][rows, steps]
 
     def predict(self, source: Tensor, limits: Tensor, beam: int = 1) -> list[list[int]]:
         return beam_search(self, source, limits, beam)
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        encoded = self.start(batch.source)[1][0]
+        weights = watch(self, batch, self.query, lambda _, output: (encoded @ output[0, -1]).softmax(0))
+        return AttentionMap("attention", weights)

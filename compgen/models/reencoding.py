@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from .base import Batch
+from .attention_maps import watch_attention
+from .base import AttentionMap, Batch
 from .decoding import State
 from compgen.models.transformer import (
     EncoderLayer,
@@ -126,6 +127,10 @@ class Reencoder(WordModel):
 
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
         yield self.losses(loop_over_steps(self, batch), batch.target).sum()
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        weights = watch_attention(self, batch, self.encoder.layers[-1].attention)
+        return AttentionMap("attention of the last layer", weights)
 
 # %% ../../nbs/2_reencode/04_dangle.ipynb #1b21c8f9
 def loop_over_steps(model: Reencoder, batch: Batch) -> Tensor:

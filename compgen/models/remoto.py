@@ -17,8 +17,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from ..errors import UserError, _only_with, require_not_negative
-from .base import Batch, Model, _check_padding, _padded
+from ..errors import UserError, only_with, require_not_negative
+from .base import AttentionMap, Batch, Model, check_padding
 from .decoding import State, beam_search
 from .layers import LSTM
 from compgen.models.reordering import (
@@ -198,16 +198,18 @@ class RemotoSettings(ReorderingSettings):
         super().__post_init__()
         require_not_negative(self, "lexicon_weight")
 
-    def _idle(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         of_search = ("word_history", "alignments", "beam")
-        return super()._idle() | _only_with("decoder=monotone", self.decoder == "monotone", *of_search)
+        return super().inactive_settings() | only_with(
+            "decoder=monotone", self.decoder == "monotone", *of_search
+        )
 
 # %% ../../nbs/3_reorder/15_monotone.ipynb #6c8ad7bf
 class _Trainable(Model):
     def __init__(self, settings: RemotoSettings, vocabulary_size: int) -> None:
         super().__init__()
         self.settings, width = settings, settings.width
-        self._token_cost = 1 + vocabulary_size // 4000  # each slot holds a score for every word
+        self.token_cost = 1 + vocabulary_size // 4000  # each slot holds a score for every word
         self.parser = PARSERS[settings.order](settings, vocabulary_size)
         self.encoder = SlotEncoder(settings, vocabulary_size)
         self.lexicon = Lexicon(width, vocabulary_size) if settings.lexicon_weight else None
@@ -242,13 +244,13 @@ class _Searchable(_Trainable):
     def step(self, state: State, prefix: Tensor) -> tuple[Tensor, State]:
         return self.monotone.step(state, prefix)
 
-    def _stepwise(self) -> Any:
+    def stepwise(self) -> Any:
         return _SlotSteps(self.slots, self.decoder, SUM)
 
     @torch.no_grad()
     def predict(self, source: Tensor, limits: Tensor, beam: int = 1) -> list[list[int]]:
         if isinstance(self.decoder, TaggingDecoder):
-            _check_padding(source)
+            check_padding(source)
             return self.decoder.predict(self.slots(source), limits)
         return beam_search(self, source, limits, beam)
 
@@ -276,11 +278,20 @@ class Remoto(_Searchable):
         slots = self.slots(batch.source)
         if isinstance(self.decoder, TaggingDecoder):
             return slots.states[rows, steps]
-        return slots.states[rows, _padded(best_path(*self.decoder.tables(slots, batch)))[rows, steps]]
+        paths = [torch.tensor(path) for path in best_path(*self.decoder.tables(slots, batch))]
+        best_slots = nn.utils.rnn.pad_sequence(paths, batch_first=True)
+        return slots.states[rows, best_slots[rows, steps]]
 
     @classmethod
     def refusal(cls, settings: RemotoSettings, source_length: int, target_length: int) -> str:
         return _refusal(settings, source_length, target_length)
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        """A token that is written at the end slot belongs to no source token."""
+        matrix = nn.functional.pad(self.parser(batch.source)[0].float(), (0, 0, 0, 1))
+        steps = batch.target.shape[1]
+        slots = [*self.align(batch)[0][1], -1] if self.settings.decoder == "monotone" else range(steps)
+        return AttentionMap("alignment", matrix[[min(slot, len(matrix) - 1) for slot in slots]])
 
 # %% ../../nbs/3_reorder/15_monotone.ipynb #7c1123a9
 def _refusal(settings: RemotoSettings, source_length: int, target_length: int) -> str:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
+from ..errors import only_with, require, require_fraction, require_not_negative, require_positive
 from .base import Batch
 from .layers import BidirectionalLSTM, NeighbourEncoder
 from .scorer import RuleScorer
@@ -46,7 +46,7 @@ class ReorderingSettings:
     def __post_init__(self) -> None:
         _check(self)
 
-    def _idle(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         return _without_effect(self)
 
 # %% ../../nbs/3_reorder/14_arithmetic.ipynb #31eef18f
@@ -64,10 +64,10 @@ def _check(settings: ReorderingSettings) -> None:
 def _without_effect(settings: ReorderingSettings) -> dict[str, str]:
     has_tree, of_scorer = settings.order in ("soft", "hard"), ("hidden", "spans", "rule_dropout")
     return (
-        _only_with("order=soft or hard", has_tree, "straight_bias", "test_order")
-        | _only_with("order=soft or hard", has_tree or settings.order == "sinkhorn-spans", *of_scorer)
-        | _only_with("order=hard", settings.order == "hard", "temperature")
-        | _only_with("second_encoder", settings.second_encoder, "neighbours")
+        only_with("order=soft or hard", has_tree, "straight_bias", "test_order")
+        | only_with("order=soft or hard", has_tree or settings.order == "sinkhorn-spans", *of_scorer)
+        | only_with("order=hard", settings.order == "hard", "temperature")
+        | only_with("second_encoder", settings.second_encoder, "neighbours")
     )
 
 # %% ../../nbs/3_reorder/14_arithmetic.ipynb #bc1d36c7

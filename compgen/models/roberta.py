@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError, _only_with, require, require_not_negative
+from ..errors import UserError, only_with, require, require_not_negative
 from .decoding import State
 from compgen.models.pretrained import (
     PieceVocabulary,
@@ -137,8 +137,10 @@ class RobertaSettings(TransformerSettings):
             "copy cannot turn a source's pieces into words; set it to false",
         )
 
-    def _idle(self) -> dict[str, str]:
-        return super()._idle() | _only_with("pretrained", bool(self.pretrained), "pretrained_layers")
+    def inactive_settings(self) -> dict[str, str]:
+        return super().inactive_settings() | only_with(
+            "pretrained", bool(self.pretrained), "pretrained_layers"
+        )
 
 # %% ../../nbs/toolbox/models/roberta.ipynb #d8f091e4
 class Roberta(Transformer, PretrainedModel):

@@ -13,16 +13,17 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from ..errors import _only_with, require_not_negative, require_positive
-from .base import Batch
+from ..errors import only_with, require_not_negative, require_positive
+from .attention_maps import watch_pretrained
+from .base import AttentionMap, Batch
 from compgen.models.dangle import (
     Difficulty,
-    _check_sampling,
-    _sampled_parts,
     all_prefixes,
+    check_sampling,
     context_groups,
     decoding_groups,
     in_order,
+    sampled_loss_parts,
 )
 from .decoding import State, beam_search
 from .pretrained import PieceVocabulary, PretrainedModel, PretrainedSettings, normalized
@@ -47,11 +48,13 @@ class RobertaDangleSettings(PretrainedSettings):
         super().__post_init__()
         require_positive(self, "context_tokens")
         require_not_negative(self, "pretrained_layers")
-        _check_sampling(self)
+        check_sampling(self)
 
-    def _idle(self) -> dict[str, str]:
-        idle = super()._idle() | _only_with("pretrained", bool(self.pretrained), "pretrained_layers")
-        return idle | _only_with("prefix_share below 1", self.prefix_share < 1, "focus")
+    def inactive_settings(self) -> dict[str, str]:
+        idle = super().inactive_settings() | only_with(
+            "pretrained", bool(self.pretrained), "pretrained_layers"
+        )
+        return idle | only_with("prefix_share below 1", self.prefix_share < 1, "focus")
 
 # %% ../../nbs/2_reencode/09_pretrained.ipynb #a6818c28
 class NewWords(nn.Module):
@@ -144,14 +147,16 @@ class _RobertaDangleTraining(_RobertaDangleNetwork):
         self.check(batch.source, batch.target)
         return context_groups(batch, rows, steps, 0, self.settings.context_tokens)
 
-    def _losses(self, batch: Batch, rows: Tensor, steps: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    def losses_of_prefixes(
+        self, batch: Batch, rows: Tensor, steps: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         for members, contexts, targets in self.groups(batch, rows, steps):
             yield members, token_losses(self.encoder(contexts), targets)
 
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
         if self.training and self.difficulty:
-            return _sampled_parts(self, batch, *all_prefixes(batch), self._losses)
-        return (losses.sum() for _, losses in self._losses(batch, *all_prefixes(batch)))
+            return sampled_loss_parts(self, batch, *all_prefixes(batch), self.losses_of_prefixes)
+        return (losses.sum() for _, losses in self.losses_of_prefixes(batch, *all_prefixes(batch)))
 
     def catch_up(self) -> None:
         if self.difficulty:
@@ -179,3 +184,11 @@ class RobertaDangle(_RobertaDangleTraining):
 
     def predict(self, source: Tensor, limits: Tensor, beam: int = 1) -> list[list[int]]:
         return beam_search(self, source, limits, beam)
+
+    def attention_map(self, batch: Batch) -> AttentionMap | None:
+        network = self.encoder.reader.network
+        layers = [part for part in network.modules() if type(part).__name__.endswith("SelfAttention")]
+        if not layers:
+            return None
+        weights = watch_pretrained(self, batch, network, layers[-1], 1)
+        return AttentionMap("attention of the last layer", weights)

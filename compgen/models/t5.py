@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from ..errors import require
-from .base import Batch
+from .attention_maps import watch_pretrained
+from .base import AttentionMap, Batch
 from .decoding import State, beam_search
 from compgen.models.pretrained import (
     PieceVocabulary,
@@ -92,11 +93,11 @@ class T5(PretrainedModel):
         output = self.feed(state, prefix[:, -1:], use_cache=True, **{self._cache: as_cache(state[2:])})
         return normalized(output.logits[:, 0]), state[:2] + as_tensors(output[self._cache])
 
-    def _teacher_forced(self, batch: Batch) -> Tensor:
+    def teacher_forced(self, batch: Batch) -> Tensor:
         return normalized(self.feed(self.start(batch.source), batch.history, use_cache=False).logits)
 
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
-        yield token_losses(self._teacher_forced(batch), batch.target).sum()
+        yield token_losses(self.teacher_forced(batch), batch.target).sum()
 
     def predicting_states(self, batch: Batch, rows: Tensor, steps: Tensor) -> Tensor:
         output = self.feed(
@@ -106,3 +107,8 @@ class T5(PretrainedModel):
 
     def predict(self, source: Tensor, limits: Tensor, beam: int = 1) -> list[list[int]]:
         return beam_search(self, source, limits, beam)
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        attention = self.network.decoder.block[-1].layer[1].EncDecAttention
+        weights = watch_pretrained(self, batch, self.network, attention, -1)
+        return AttentionMap("cross-attention of the last layer", weights)

@@ -15,12 +15,13 @@ from typing import Literal, cast
 import torch
 from torch import Tensor, nn
 
-from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive
+from ..errors import only_with, require, require_fraction, require_not_negative, require_positive
 from . import decoding
-from .attention import _pointing_scores as _pointing_scores
-from .attention import _write_or_copy, distance_labels, relative_scores, sinusoids
-from .base import Batch, Model
-from .cpu_paths import _attend
+from .attention import distance_labels, relative_scores, sinusoids, write_or_copy
+from .attention import pointing_scores as pointing_scores
+from .attention_maps import watch, watch_attention
+from .base import AttentionMap, Batch, Model
+from .cpu.dispatch import attend_on_cpu
 from .layers import Embeddings, EmbeddingSettings, fused_attention
 from .vocabulary import PAD
 
@@ -51,8 +52,8 @@ class TransformerSettings(EmbeddingSettings):
         require_fraction(self, "dropout", "attention_dropout", "embedding_dropout", "label_smoothing")
         require(self.width % self.heads == 0, f"heads ({self.heads}) must divide width ({self.width})")
 
-    def _idle(self) -> dict[str, str]:  # for a warning, when a change of setting can do nothing
-        return _only_with("positions=relative", self.positions == "relative", "max_distance")
+    def inactive_settings(self) -> dict[str, str]:  # for a warning, when a change of setting can do nothing
+        return only_with("positions=relative", self.positions == "relative", "max_distance")
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #dd74707f
 def quick_start(query_map: Tensor, key_map: Tensor, table: Tensor | None) -> None:
@@ -106,7 +107,7 @@ class Attention(nn.Module):
         """What `states` (row, query, feature) read from `memory`, where `visible` (row, query, key) allows."""
         inputs = (self.by_head(self.query(states)), memory[0], memory[1], self.table, visible, labels)
         dropout = self.dropout * self.training
-        read = _attention(*inputs, dropout) if dropout else _attend(_attention, *inputs)
+        read = _attention(*inputs, dropout) if dropout else attend_on_cpu(_attention, *inputs)
         return self.output(read.transpose(1, 2).flatten(2))
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #6fcb62a4
@@ -275,8 +276,8 @@ class OutputLayer(nn.Module):
         by_word = self.adapt(states) @ table.T
         if self.pointer is None:
             return torch.log_softmax(by_word, dim=-1, dtype=torch.promote_types(states.dtype, torch.float32))
-        by_position = _pointing_scores(self.pointer(states), encoded, source)
-        return torch.log(_write_or_copy(by_word, by_position, source) + 1e-12)
+        by_position = pointing_scores(self.pointer(states), encoded, source)
+        return torch.log(write_or_copy(by_word, by_position, source) + 1e-12)
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #cfb1ab1a
 def token_losses(log_probs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -306,6 +307,16 @@ class WordModel(Model):
         if beam == 1:
             return decoding.greedy_search(model, source, limits)
         return decoding.beam_search(model, source, limits, beam)
+
+    def copy_map(self, batch: Batch) -> AttentionMap | None:
+        pointer = self.output.pointer
+        if pointer is None:
+            return self.attention_map(batch)
+
+        def weights(states: Tensor, table: Tensor, tokens: Tensor, encoded: Tensor, output: Tensor) -> Tensor:
+            return pointing_scores(pointer(states), encoded, tokens)[0, -1].softmax(0)
+
+        return AttentionMap("copy head", watch(self, batch, self.output, weights))
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #81ce3cf2
 class Transformer(WordModel):
@@ -337,13 +348,17 @@ class Transformer(WordModel):
         log_probs, state = self.feed(state, prefix[:, -1:])
         return log_probs[:, 0], state
 
-    def _teacher_forced(self, batch: Batch) -> Tensor:
+    def teacher_forced(self, batch: Batch) -> Tensor:
         return self.feed(self.start(batch.source), batch.history)[0]
 
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:
-        yield self.losses(self._teacher_forced(batch), batch.target).sum()
+        yield self.losses(self.teacher_forced(batch), batch.target).sum()
 
     def predicting_states(self, batch: Batch, rows: Tensor, steps: Tensor) -> Tensor:
         source, _, *caches = self.start(batch.source)
         states, _ = self.decoder(self.embeddings(batch.history, True), caches, source[:, None] != PAD)
         return states[rows, steps]
+
+    def attention_map(self, batch: Batch) -> AttentionMap:
+        weights = watch_attention(self, batch, self.decoder.layers[-1].to_source)
+        return AttentionMap("cross-attention of the last layer", weights)

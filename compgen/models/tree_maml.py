@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..errors import _only_with, require, require_not_negative, require_positive
+from ..errors import only_with, require, require_not_negative, require_positive
 from .base import Batch
 from .transformer import TransformerSettings
 
@@ -129,9 +129,11 @@ class TreeMAMLSettings(TransformerSettings):
         require_positive(self, "nearest")
         require_not_negative(self, "inner_rate")
 
-    def _idle(self) -> dict[str, str]:
-        idle = super()._idle() | _only_with("partners=similar", self.partners == "similar", "nearest")
-        return idle | _only_with("partners other than none", self.partners != "none", "inner_rate")
+    def inactive_settings(self) -> dict[str, str]:
+        idle = super().inactive_settings() | only_with(
+            "partners=similar", self.partners == "similar", "nearest"
+        )
+        return idle | only_with("partners other than none", self.partners != "none", "inner_rate")
 
 # %% ../../nbs/4_compose/20_lexicons.ipynb #31c56134
 from collections.abc import Callable, Iterator, Mapping
@@ -170,7 +172,7 @@ class TreeMAML(Transformer):
     """A Transformer whose training loss is the meta-loss of a batch and its partners. Call `study` first."""
 
     Settings = TreeMAMLSettings
-    _learns_in_episodes = True
+    learns_in_episodes = True
 
     def __init__(self, settings: TreeMAMLSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)

@@ -22,6 +22,7 @@ from ..errors import UserError, require
 from ..experiments.plans import Plan, _in_tokens, prepare
 from ..experiments.runs import _last_row
 from ..experiments.sweeps import Job
+from ..inference.predictor import Predictor
 from .stand_ins import shape_of, stand_in
 from .timing import mean_seconds
 from ..plots.tables import Table
@@ -29,9 +30,8 @@ from ..progress import progress_bar
 from ..tasks.lookup import get_task
 from ..training.batching import Pair, passes, row_tokens, update_stream
 from ..training.devices import autocast, choose_device, describe_hardware, naming_the_budget
-from ..training.prediction import Predictor
 from ..training.updates import Updater
-from ..training.vectors import _REVISIONS, GLOVE, _packed_vectors
+from ..training.vectors import GLOVE, REVISIONS, packed_vectors
 
 
 def missing_model(name: str) -> list[str]:
@@ -41,7 +41,7 @@ def missing_model(name: str) -> list[str]:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        revisions = (None, _REVISIONS.get(name))
+        revisions = (None, REVISIONS.get(name))
         cached = any(
             isinstance(try_to_load_from_cache(name, "model.safetensors", revision=one), str)
             for one in revisions
@@ -60,7 +60,7 @@ def missing_rows(job: Job) -> list[str]:
 def downloads(job: Job) -> list[str]:
     """The addresses that the job would fetch."""
     vectors = job.recipe.data.word_vectors
-    if _packed_vectors(vectors):
+    if packed_vectors(vectors):
         return missing_rows(job)
     glove = [GLOVE.url] if vectors == "glove" and not GLOVE.find() else []
     return missing_rows(job) + glove + missing_model(vectors[3:] if vectors.startswith("hf:") else "")

@@ -79,7 +79,7 @@ def without_waiting(device: torch.device) -> Iterator[None]:
 def small_plan(model: str) -> Plan:
     """The model's `smoke` recipe on a task that needs no download."""
     recipe = choose_recipe("arithmetic", model, "smoke")[0]
-    has_order = "test_order" in recipe.settings() and "test_order" not in recipe._idle()
+    has_order = "test_order" in recipe.settings() and "test_order" not in recipe.inactive_settings()
     task = "arithmetic" if model.endswith("tagger") else "mini-cogs"
     return make_plan(task, model, "smoke", overrides={"test_order": "marginals"} if has_order else {})
 

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Tree', 'ROW_GAP', 'level_layout', 'draw_nodes', 'draw_graph', 'draw_tree', 'draw_tokens', 'draw_tree_above',
-           'token_row', 'draw_links', 'draw_reordering', 'draw_matrix', 'draw_chart']
+           'token_row', 'draw_links', 'draw_reordering', 'draw_matrix', 'draw_chart', 'draw_flow', 'draw_span_scorer',
+           'model_dots']
 
 # %% ../../nbs/toolbox/plots/diagrams.ipynb #29d09d6a
 import itertools
@@ -199,7 +200,7 @@ def draw_chart(
 _Arrow = tuple[str, str] | tuple[str, str, str] | tuple[str, str, str, float]  # from, to, label, bend
 
 
-def _draw_flow(axes: Axes, boxes: Mapping[str, tuple[float, float, str]], arrows: Sequence[_Arrow]) -> None:
+def draw_flow(axes: Axes, boxes: Mapping[str, tuple[float, float, str]], arrows: Sequence[_Arrow]) -> None:
     """Boxes at (x, y, colour), joined by arrows. What follows a # in a box's name is not shown."""
     patches = {}
     for name, (x, y, colour) in boxes.items():
@@ -220,7 +221,7 @@ def _draw_flow(axes: Axes, boxes: Mapping[str, tuple[float, float, str]], arrows
     axes.axis("off")
 
 # %% ../../nbs/toolbox/plots/diagrams.ipynb #045ee4d0
-def _draw_span_scorer(axes: Axes, words: Sequence[str], rule: tuple[int, int, int], encoder: str) -> None:
+def draw_span_scorer(axes: Axes, words: Sequence[str], rule: tuple[int, int, int], encoder: str) -> None:
     """Tokens, the `encoder` that makes fencepost vectors of them, and the scores of the rule (i, j, k)."""
     (i, j, k), size = rule, len(words)
     middles = draw_tokens(axes, words, BLUE)
@@ -240,12 +241,12 @@ def _draw_span_scorer(axes: Axes, words: Sequence[str], rule: tuple[int, int, in
     boxes |= {left: ((i + j) / 2, 3.5, BLUE), right: ((j + k) / 2, 3.5, BLUE), network: (middle, 4.9, GREY)}
     boxes |= {straight: (middle - size / 7, 6.3, GREEN), inverted: (middle + size / 7, 6.3, PINK)}
     arrows = [(posts[i], left), (posts[j], left), (posts[j], right), (posts[k], right)]
-    _draw_flow(
+    draw_flow(
         axes, boxes, [*arrows, (left, network), (right, network), (network, straight), (network, inverted)]
     )
 
 # %% ../../nbs/toolbox/plots/diagrams.ipynb #9f64cb60
-def _model_dots(axes: Axes, groups: Mapping[str, Sequence[float]]) -> None:
+def model_dots(axes: Axes, groups: Mapping[str, Sequence[float]]) -> None:
     """`seed_dots`, with each group in the colour of the model that it names."""
     before = len(axes.collections)
     seed_dots(axes, groups)

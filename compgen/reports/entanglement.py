@@ -16,11 +16,11 @@ from ..analysis.entanglement import model_entanglement, word_states
 from ..errors import require
 from ..experiments import formats, run_folders
 from ..experiments.plans import _in_tokens
+from ..inference.predictor import Predictor
 from ..models.transformer import WordModel
 from ..tasks.base import Example, Task
 from ..tasks.lookup import get_task
 from ..tasks.structure import StructureTask, pp_depth
-from ..training.prediction import Predictor
 
 
 def measure(predictor: Predictor, rows: Sequence[Example], wanted: Callable[[str], bool]) -> dict[str, Any]:

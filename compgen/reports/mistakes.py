@@ -18,8 +18,8 @@ from ..experiments.formats import RESULT, _finished_result
 from ..plots.tables import Table
 from ..registry import TASKS
 from ..tasks.lookup import get_task
-from ..tasks.metrics import _METRICS, _metric, _tidy
-from ..tasks.prediction_files import _read_predictions
+from ..tasks.metrics import METRICS, get_metric, tidy_text
+from ..tasks.prediction_files import read_predictions
 
 
 class _Marked(NamedTuple):
@@ -37,22 +37,24 @@ def _result(folder: Path) -> dict[str, Any]:
 
 def _marked_rows(folder: Path, split: str, metric: str) -> list[_Marked]:
     """Each row of a split, and whether its output is right by the metric."""
-    result, matches, path = _result(folder), _metric(metric).matches, folder / f"predictions-{split}.tsv"
+    result, matches, path = _result(folder), get_metric(metric).matches, folder / f"predictions-{split}.tsv"
     if matches is None:
         raise unknown_name(
-            "right-or-wrong metric", metric, [name for name, one in _METRICS.items() if one.matches]
+            "right-or-wrong metric", metric, [name for name, one in METRICS.items() if one.matches]
         )
     if split not in result["metrics"]:
         raise unknown_name(f"split of {folder}", split, result["metrics"])
     if metric == "exact_match" and result["task"] in TASKS:
-        matches = get_task(result["task"])._same_output
-    (rows, outputs), count = _read_predictions(path), result["metrics"][split].get("n")
+        matches = get_task(result["task"]).same_output
+    (rows, outputs), count = read_predictions(path), result["metrics"][split].get("n")
     require(
         len(rows) == count,
         f"{path} has {len(rows)} rows, and the run scored {count}; remove {RESULT} and repeat the run",
     )
     return [
-        _Marked(row.source, row.target, output, row.category, matches(_tidy(row.target), _tidy(output)))
+        _Marked(
+            row.source, row.target, output, row.category, matches(tidy_text(row.target), tidy_text(output))
+        )
         for row, output in zip(rows, outputs, strict=True)
     ]
 

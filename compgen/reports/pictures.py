@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 
 from ..errors import UserError, require
 from ..experiments.symbolic import _GrammarFirst, _SymbolicPredictor
-from ..models.attention_maps import _looks_at
+from ..inference.predictor import Predictor
+from ..models.attention_maps import attention_of
 from ..models.vocabulary import END, SPECIALS
 from ..plots.derivations import draw_derivation
 from ..plots.figures import STYLE, heatmap
-from ..plots.fonts import _fonts_for
-from ..storage import _replacing
-from ..training.prediction import Predictor
+from ..plots.fonts import fonts_for
+from ..storage import replacing
 
 _FORMATS, _MOST_TOKENS = (".png", ".pdf", ".svg"), 300
 
@@ -37,7 +37,7 @@ def _draw_weights(figure: Figure, predictor: Predictor, source: str, target: str
     numbers = predictor.vocabulary.encode(source), predictor.vocabulary.encode_target(target)
     longest = max(map(len, numbers))
     require(longest <= _MOST_TOKENS, f"{longest:,} tokens are too many to draw; the limit is {_MOST_TOKENS}")
-    if (found := _looks_at(predictor.model, *numbers)) is None:
+    if (found := attention_of(predictor.model, *numbers)) is None:
         raise UserError(f"{type(predictor.model).__name__} has no attention or alignment that can be drawn")
     columns, rows = (
         _labels(predictor, source, numbers[0]),
@@ -92,7 +92,7 @@ def draw_prediction(
     written = (
         predictor._outputs([cut], False, "")[cut] if target is None else predictor._tokens.of_target(target)
     )
-    with mpl.rc_context(STYLE), _fonts_for([cut, written]):
+    with mpl.rc_context(STYLE), fonts_for([cut, written]):
         figure = figure or Figure()
         if isinstance(predictor, _SymbolicPredictor):
             require(target is None, "a grammar draws only its own derivation, and takes no target")
@@ -100,6 +100,6 @@ def draw_prediction(
         else:
             _draw_weights(figure, predictor, cut, written)
         if out:
-            with _replacing(path := Path(out).expanduser()) as partial:
+            with replacing(path := Path(out).expanduser()) as partial:
                 figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
     return figure

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from ..errors import require, unknown_name
 from ..experiments.formats import find_results
 from ..plots.figures import STYLE, dot_plot
-from ..plots.fonts import _fonts_for
-from ..plots.latex import _floats
+from ..plots.fonts import fonts_for
+from ..plots.latex import latex_floats
 from ..plots.tables import Table, escape
 from .comparisons import PUBLISHED, QUOTED, Comparison, comparisons
 from ..storage import read_json, write_atomically, write_json
@@ -64,7 +64,7 @@ def caption(comparison: Comparison) -> str:
 
 def _page(title: str, table: Table, note: str, form: str, labels: int) -> str:
     if form == "latex":
-        return _floats(table, labels, title, note)
+        return latex_floats(table, labels, title, note)
     return f"## {escape(title)}\n\n{table.markdown()}\n\n{note}"
 
 
@@ -132,7 +132,7 @@ def write_report(found: Sequence[Comparison], out: str | Path) -> list[Path]:
         while f"{stem}.png" in files:
             stem += "-"
         files |= {stem + suffix: as_text([comparison], form) + "\n" for form, suffix in SUFFIXES.items()}
-        with mpl.rc_context(STYLE), _fonts_for(cell for line in comparison.table().lines for cell in line):
+        with mpl.rc_context(STYLE), fonts_for(cell for line in comparison.table().lines for cell in line):
             draw(comparison, figure := Figure())
             figure.savefig(image := io.BytesIO(), format="png", dpi=150)
         files[f"{stem}.png"] = image.getvalue()

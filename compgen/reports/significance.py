@@ -18,7 +18,7 @@ from ..experiments.formats import RESULT, Result, find_results
 from ..plots.tables import Table
 from .comparisons import _interval, _overall_scores, label_results, value_at
 from .mistakes import _marked_rows
-from ..tasks.metrics import _METRICS
+from ..tasks.metrics import METRICS
 
 
 def _over_seeds(firsts: Sequence[float], seconds: Sequence[float]) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def _over_examples(pairs: Sequence[tuple[Result, Result]], split: str, metric: s
 
     paths = [Path(result["path"]) for pair in pairs for result in pair]
     kept = all(path.name == RESULT and path.with_name(f"predictions-{split}.tsv").is_file() for path in paths)
-    if not (kept and metric in _METRICS and _METRICS[metric].matches):
+    if not (kept and metric in METRICS and METRICS[metric].matches):
         return {"wins": None, "losses": None, "p_examples": None}
     marked = [sorted(_marked_rows(path.parent, split, metric)) for path in paths]
     columns = {rows[0].source: [row.right for row in rows] for rows in zip(*marked, strict=True)}

@@ -12,11 +12,11 @@ from typing import Any
 
 from ..errors import require
 from ..registry import TASKS
-from ..tasks.layouts import _TEXTS, _Kind, _listed, _read_toml
+from ..tasks.readers.options import TEXTS, ValueKind, as_list, read_toml
 
-_NAME: _Kind = (lambda value: isinstance(value, str) and value), "a name"
-_KEYS: dict[str, _Kind] = {
-    **dict.fromkeys(("task", "tasks", "models", "metrics"), _TEXTS),
+_NAME: ValueKind = (lambda value: isinstance(value, str) and value), "a name"
+_KEYS: dict[str, ValueKind] = {
+    **dict.fromkeys(("task", "tasks", "models", "metrics"), TEXTS),
     **dict.fromkeys(("table", "scale", "out"), _NAME),
     "seeds": (lambda value: type(value) is int, "a whole number"),
     "set": (
@@ -32,8 +32,8 @@ _KEYS: dict[str, _Kind] = {
 def _read_sweep(path: Path) -> dict[str, Any]:
     """The file's keys, with `tasks` and `models` as lists."""
     require(path.is_file(), f"there is no file {path}")
-    found = _read_toml(path, _KEYS)
-    names = [name for key in ("task", "tasks") for name in _listed(found.pop(key, []))]
+    found = read_toml(path, _KEYS)
+    names = [name for key in ("task", "tasks") for name in as_list(found.pop(key, []))]
     require(
         bool(names) != ("table" in found),
         f'{path} must name either a table or tasks, as in `tasks = ["my-task"]`',
@@ -41,4 +41,4 @@ def _read_sweep(path: Path) -> dict[str, Any]:
     found["tasks"] = [name if name in TASKS else path.parent / Path(name).expanduser() for name in names]
     if "out" in found:
         found["out"] = path.parent / Path(found["out"]).expanduser()
-    return found | {key: list(_listed(found[key])) for key in ("models", "metrics") if key in found}
+    return found | {key: list(as_list(found[key])) for key in ("models", "metrics") if key in found}

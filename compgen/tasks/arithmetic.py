@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['DIGITS', 'OPERATORS', 'VARIANTS', 'ROWS', 'UPSTREAM', 'CHECKSUMS', 'FILES', 'postfix_order', 'bracket_depth',
-           'as_example', 'random_expression', 'Variant', 'generate', 'Arithmetic', 'ReleasedArithmetic']
+           'as_example', 'random_expression', 'Variant', 'generate', 'Arithmetic', 'ReleasedArithmetic',
+           'PrefixArithmetic']
 
 # %% ../../nbs/toolbox/tasks/arithmetic.ipynb #ef5d2044
 import itertools
@@ -116,7 +117,7 @@ class ReleasedArithmetic(Task):
         return [as_example(infix, postfix) for infix, _, postfix in rows]
 
 
-class _PrefixArithmetic(ReleasedArithmetic):
+class PrefixArithmetic(ReleasedArithmetic):
     """The same files, with the prefix form as the target."""
 
     name = "arithmetic/prefix"

@@ -26,7 +26,7 @@ from typing import Any
 from ..errors import UserError, require
 from ..storage import write_atomically
 from .base import Example, Metrics, Task, exact_matches, percent_by
-from .downloads import RemoteFile, _needed, data_folder
+from .downloads import RemoteFile, data_folder, import_optional
 from .lines import read_lines
 
 # %% ../../nbs/toolbox/tasks/cfq.ipynb #bf0581d6
@@ -147,7 +147,7 @@ def tokenize_query(query: str) -> str:
 @lru_cache(maxsize=1)
 def read_archive(path: Path) -> dict[str, list[str]]:
     """Lines `question<TAB>query` for each split of each division, under names such as `mcd2-dev`."""
-    ijson = _needed("ijson", "bring the rows from another machine with `compgen pack`")
+    ijson = import_optional("ijson", "bring the rows from another machine with `compgen pack`")
     lines, indices = list[str](), dict[str, list[int]]()
     try:
         with tarfile.open(path, "r|gz") as archive:
@@ -224,9 +224,9 @@ class Cfq(Task):
         extracted = all(kept_copy(f"mcd{self.division}-{split}").is_file() for split in SPLITS)
         return [] if extracted else [ARCHIVE]
 
-    def _packed(self) -> dict[str, bytes]:
+    def packed_files(self) -> dict[str, bytes]:
         if self.files() not in ([], [ARCHIVE]):
-            return super()._packed()
+            return super().packed_files()
         names = [f"mcd{self.division}-{split}" for split in SPLITS]  # the rows, and not the whole archive
         return {
             kept_copy(name).relative_to(data_folder()).as_posix(): gzip.compress(

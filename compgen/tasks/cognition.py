@@ -157,11 +157,11 @@ class Cognition(Task):
             return self.read_files("dev")[:-HELD_OUT] + self.read_files("test")[:-HELD_OUT]
         return self.read_files(split)[-HELD_OUT:]
 
-    def _scored_sample(self, rows: list[Example], count: int, together: int = 1) -> list[Example]:
+    def scored_sample(self, rows: list[Example], count: int, together: int = 1) -> list[Example]:
         """The aggregate rate needs all five sentences of a compound."""
-        return super()._scored_sample(rows, count, 5 if isinstance(rows[0], CompoundExample) else together)
+        return super().scored_sample(rows, count, 5 if isinstance(rows[0], CompoundExample) else together)
 
-    def _same_output(self, target: str, prediction: str) -> bool:
+    def same_output(self, target: str, prediction: str) -> bool:
         return unsegmented(target) == unsegmented(prediction)
 
     def metrics(self, examples: Sequence[Example], predictions: Sequence[str]) -> Metrics:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ARCHIVE', 'SPLIT_CHECKSUMS', 'CORPORA', 'CORPUS_CHECKSUMS', 'FILES', 'without_brackets', 'read_corpus',
-           'question_numbers', 'GeoQuery']
+           'question_numbers', 'GeoQuery', 'Fold']
 
 # %% ../../nbs/toolbox/tasks/geoquery.ipynb #720154b1
 import re
@@ -80,7 +80,7 @@ class GeoQuery(Task):
         corpora = [] if self.language == "en" else [FILES["en"], FILES[self.language]]
         return [*map(self.split_file, self.splits), *corpora]
 
-    def _template(self, target: str) -> str:
+    def template_of(self, target: str) -> str:
         """A name follows a word such as `stateid`. A city's ends with its state, or with `_`."""
         return re.sub(
             r"(?<=cityid) .+? (?:_|\w\w)\b|(?<=id) .+?(?= (?:\w+_\d|\w+id|river|longer)\b|$)", " _", target
@@ -101,7 +101,7 @@ class GeoQuery(Task):
         return [Example(corpus[number].source, row.target) for number, row in zip(numbers, rows, strict=True)]
 
 # %% ../../nbs/toolbox/tasks/geoquery.ipynb #2bca8e65
-class _Fold(GeoQuery):
+class Fold(GeoQuery):
     """One of four folds for cross-validation."""
 
     splits = ("train", "dev")  # type: ignore[assignment]

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, require
-from ..registry import _TOKEN_SETTINGS, TASKS, Entry, _check_new_name, look_up
+from ..registry import TASKS, TOKEN_SETTINGS, Entry, check_new_name, look_up
 from .base import Task
-from .folders import FolderTask, _ask_of
-from .layouts import _check_options
+from .folders import FolderTask, apply_options
+from .readers.options import check_options
 
 # %% ../../nbs/toolbox/tasks/lookup.ipynb #cc7a3187
 def get_task(task: str | Path, **options: Any) -> Task:
@@ -37,10 +37,10 @@ def get_task(task: str | Path, **options: Any) -> Task:
     entry = look_up("task", task, TASKS)
     found: Task = entry.load()(**entry.options)
     if options:
-        _check_options(options, "")
-        for key in sorted(options.keys() - {"metrics", *_TOKEN_SETTINGS}):
+        check_options(options, "")
+        for key in sorted(options.keys() - {"metrics", *TOKEN_SETTINGS}):
             raise UserError(f"{key} says how to read a folder, and {task} is a registered task")
-        _ask_of(found := copy.copy(found), options)
+        apply_options(found := copy.copy(found), options)
     return found
 
 # %% ../../nbs/toolbox/tasks/lookup.ipynb #51f3aba6
@@ -61,7 +61,7 @@ def register_task(
         bool(re.fullmatch(r"\w[\w-]*(/\w[\w-]*)*", name)),
         f"a task's name is letters, digits, - and _, with / between its parts, not {name!r}",
     )
-    _check_new_name("task", name, like, TASKS)
+    check_new_name("task", name, like, TASKS)
     given = get_task(Path(task).expanduser().absolute()) if isinstance(task, str | Path) else task
     found = given() if isinstance(given, type) else copy.copy(given)
     require(

@@ -19,7 +19,7 @@ import networkx as nx
 from ..errors import UserError, require, unknown_name, warn
 from ..storage import write_atomically
 from .base import Example, Task
-from .folders import _description_for, files_named
+from .folders import files_named, task_file_for
 
 Splits = Mapping[str, Sequence[Example]]
 
@@ -47,7 +47,7 @@ def _templates(rows: Sequence[Example], names: str, task: Task | None = None) ->
     copied = Counter(word for row in rows for word in _copied(row))
     usual = {word for word, count in copied.items() if count >= 0.9 * written[word]}
     return {
-        row.target: (task and task._template(row.target))
+        row.target: (task and task.template_of(row.target))
         or " ".join("_" if word in usual else word for word in row.target.split())
         for row in rows
     }
@@ -163,5 +163,5 @@ def write_task(folder: str | Path, splits: Splits) -> None:
         header = ["source", "target", "category", *(f"target{number + 2}" for number in range(others))]
         lines = (header, *([row.source, row.target, row.category, *row.alternatives] for row in rows))
         write_atomically(folder / f"{split}.tsv", "".join("\t".join(cells) + "\n" for cells in lines))
-    if said := _description_for(splits):
+    if said := task_file_for(splits):
         write_atomically(folder / "task.toml", said)

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Item', 'Value', 'PATIENCE', 'ALONE', 'TouchEveryWeight', 'Team', 'launched_as', 'join_team', 'leave_team',
-           'choose_device', 'choose_precision', 'autocast', 'naming_the_budget', 'describe_hardware']
+           'choose_device', 'choose_precision', 'autocast', 'is_out_of_memory', 'naming_the_budget',
+           'describe_hardware']
 
 # %% ../../nbs/toolbox/training/devices.ipynb #45072102
 import os
@@ -23,7 +24,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..errors import OutOfTime, UserError, require, unknown_name
 from ..models.base import Model
-from ..registry import _MODEL_BUDGETS
+from ..registry import MODEL_BUDGETS
 
 # %% ../../nbs/toolbox/training/devices.ipynb #58b85c1d
 Item = TypeVar("Item")
@@ -162,7 +163,7 @@ def autocast(model: Model, precision: str = "auto") -> AbstractContextManager[ob
     return nullcontext() if dtype == torch.float32 else torch.autocast(model.device.type, dtype)
 
 # %% ../../nbs/toolbox/training/devices.ipynb #45c98c8d
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
@@ -172,10 +173,10 @@ def naming_the_budget(model: Model, name: str, value: int) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if not _is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         settings = getattr(model, "settings", None)
-        budgets = {budget: getattr(settings, budget, 0) for budget in _MODEL_BUDGETS} | {name: value}
+        budgets = {budget: getattr(settings, budget, 0) for budget in MODEL_BUDGETS} | {name: value}
         lower = " ".join(f"{budget}={max(1, size // 2)}" for budget, size in budgets.items() if size)
         other = " (or with recompute=true)" * (name == "pass_tokens")
         raise UserError(

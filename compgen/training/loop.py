@@ -20,10 +20,16 @@ from torch import Tensor
 
 from ..errors import OutOfTime, TrainingDiverged, warn
 from ..models.base import Model
-from ..progress import _too_late, progress_bar
+from ..progress import progress_bar, too_late
 from ..storage import write_atomically
 from .batching import Pair, hide_words, repeat_rare_rows, update_stream
-from .checkpoints import BestWeights, LogRow, _save_seconds, load_checkpoint, save_checkpoint
+from compgen.training.checkpoints import (
+    BestWeights,
+    LogRow,
+    load_checkpoint,
+    save_checkpoint,
+    seconds_to_save,
+)
 from .devices import ALONE, Team
 from .updates import TrainingSettings, Updater, rate_factor
 
@@ -55,6 +61,7 @@ def train(
     pairs: Sequence[Pair],
     settings: TrainingSettings,
     seed: int = 0,
+    *,
     folder: Path | None = None,
     progress: bool = False,
     on_log: OnLog | None = None,
@@ -87,10 +94,10 @@ def train(
     sign = -1 if minimize else 1
     if team.leads and any(sign * row["dev"] > best.score for row in log if "dev" in row):
         warn(f"{best.path} is missing, so the weights will be the best of the updates after {done}")
-    limited, save_seconds = stop_by < math.inf, _save_seconds(model)
+    limited, save_seconds = stop_by < math.inf, seconds_to_save(model)
 
     def out_of_time(needed: float) -> bool:
-        return limited and any(team.gather(_too_late(stop_by, needed)))
+        return limited and any(team.gather(too_late(stop_by, needed)))
 
     def judged(update: int) -> bool:
         return bool(dev_score) and (update % settings.select_every == 0 or update == settings.updates)

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 from torch.utils.checkpoint import checkpoint
 
-from ..errors import _only_with, require, require_fraction, require_not_negative, require_positive, warn
+from ..errors import only_with, require, require_fraction, require_not_negative, require_positive, warn
 from ..models.base import Model
 from .batching import Pair, passes, row_tokens
 from .checkpoints import LogRow
@@ -66,8 +66,8 @@ class TrainingSettings:
         )
         require_fraction(self, "beta2", "hide_rate")
 
-    def _idle(self) -> dict[str, str]:
-        return _only_with("select_by", self.select_by != "none", "select_every")
+    def inactive_settings(self) -> dict[str, str]:
+        return only_with("select_by", self.select_by != "none", "select_every")
 
 # %% ../../nbs/toolbox/training/updates.ipynb #4dca37f8
 def rate_factor(settings: TrainingSettings, update: int) -> float:
@@ -96,7 +96,7 @@ def adapted_forwards(model: nn.Module, compiled: bool, recomputed: bool) -> dict
     """A replacement for each layer's `forward`; none if neither option is on."""
     if not (compiled or recomputed):
         return {}
-    if getattr(model, "_learns_in_episodes", False):
+    if getattr(model, "learns_in_episodes", False):
         warn(f"{type(model).__name__} takes second derivatives, so compile and recompute do nothing")
         return {}
     if not (layers := repeated_layers(model)):
@@ -136,7 +136,7 @@ def accumulate(
     """
     tokens = sum(len(target) + 1 for _, target in rows) / team.size
     total = torch.zeros((), device=model.device)
-    budget = sys.maxsize if model._learns_in_episodes else settings.pass_tokens // model._token_cost
+    budget = sys.maxsize if model.learns_in_episodes else settings.pass_tokens // model.token_cost
     for batch in passes(team.share(sorted(rows, key=row_tokens, reverse=True)), budget):
         parts = model.loss_parts(batch.to(model.device))
         while True:
@@ -202,7 +202,7 @@ class Updater:
         self.scaler.scale(torch.zeros((), device=model.device))  # starts it, even on a rank that gets no rows
         for group in optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate_factor(settings, update)
-        budget = "batch_tokens" if model._learns_in_episodes else "pass_tokens"
+        budget = "batch_tokens" if model.learns_in_episodes else "pass_tokens"
         with naming_the_budget(model, budget, getattr(settings, budget)), using(self.forwards):
             loss = accumulate(model, rows, settings, self.team, self.scaler)
             self.average_gradients()
