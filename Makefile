@@ -40,7 +40,7 @@ demo: $(VENV)/.library ## the toy experiment, Transformer against DANGLE and a g
 
 # THP_MEM_ALLOC_ENABLE gives large tensors huge pages, for the tests that build full-size models.
 test: $(VENV)/.test ## every check: export, lint, types, the wheel, notebooks, tests
-	$(BIN)/python tools/check_export.py
+	$(BIN)/python tools/checks/check_export.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(MAKE) --no-print-directory --jobs 3 check-types check-wheel check-notebooks
@@ -49,21 +49,22 @@ test: $(VENV)/.test ## every check: export, lint, types, the wheel, notebooks, t
 check-types:
 	$(BIN)/mypy
 
+# It installs what the site offers for download, and so imports the tool that makes the downloads.
 check-wheel:
-	OMP_NUM_THREADS=1 $(BIN)/python tools/check_wheel.py
+	OMP_NUM_THREADS=1 PYTHONPATH=tools/site $(BIN)/python tools/checks/check_wheel.py
 
 check-notebooks:
-	$(BIN)/python tools/run_notebooks.py
+	$(BIN)/python tools/checks/run_notebooks.py
 
 gpu-check: ## compare a GPU with the CPU and time it; installs and downloads nothing
 	HF_HUB_OFFLINE=1 $(or $(wildcard $(BIN)/python),$(PYTHON)) -m compgen gpu-check --out data/results/gpu-check.json $(ARGS)
 
 book: $(VENV)/.test ## build the site into _docs; with CHECK=1, also check every page in a browser
-	$(BIN)/python tools/build_book.py
-	$(if $(filter 1,$(CHECK)),$(BIN)/python tools/check_site.py)
+	$(BIN)/python tools/site/build_book.py
+	$(if $(filter 1,$(CHECK)),$(BIN)/python tools/site/check_site.py)
 
 pdf: book ## also print the book to one file, _docs/compgen.pdf
-	$(BIN)/python tools/build_pdf.py
+	$(BIN)/python tools/site/build_pdf.py
 
 lab: $(VENV)/.dev ## open the notebooks in JupyterLab
 	. $(BIN)/activate && jupyter lab nbs
@@ -74,6 +75,6 @@ export: $(VENV)/.test ## format the notebooks and write the library from them
 	$(BIN)/nbdev-export
 
 notebooks: export ## run the notebooks and save their outputs
-	$(BIN)/python tools/run_notebooks.py --save
+	$(BIN)/python tools/checks/run_notebooks.py --save
 	$(BIN)/nbdev-clean
-	$(BIN)/python tools/draw_readme_figure.py
+	$(BIN)/python tools/records/draw_readme_figure.py

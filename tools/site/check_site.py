@@ -17,7 +17,7 @@ from site_reading import PAPER, choose_colours, faults_in, keyboard_faults, menu
 
 import compgen
 
-SITE = Path(__file__).resolve().parents[1] / "_docs"
+SITE = Path(__file__).resolve().parents[2] / "_docs"
 FIND_FAULTS = Path(__file__).with_name("site_faults.js").read_text(encoding="utf-8")
 SCREENS = (ViewportSize(width=1280, height=800), ViewportSize(width=390, height=844))
 MINIMUM_SCALE = 0.69  # the figures' 10 point labels are then 10.5px high; nbs/styles.css allows 0.7

@@ -6,7 +6,7 @@ from pathlib import Path
 from playwright.sync_api import Page, ViewportSize
 
 FIND_FAULTS = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-PAPER = ViewportSize(width=658, height=970)  # A4 within the margins of tools/build_pdf.py
+PAPER = ViewportSize(width=658, height=970)  # A4 within the margins of tools/site/build_pdf.py
 WAIT_MILLISECONDS = 10_000
 
 

@@ -34,7 +34,7 @@ SPAN_OR_OTHER = re.compile(r"(?s)<(a|h\d|pre|script|summary|svg)\b.*?</\1>|(?P<s
 def replace_once(page: str, pattern: str, replacement: str) -> str:
     """Put `replacement`, in which {} stands for what matched. A change in Quarto's markup stops the build."""
     if not (match := re.search(pattern, page, re.DOTALL)):
-        raise SystemExit(f"Quarto wrote a page without {pattern}. Adapt tools/site_pages.py to its version.")
+        raise SystemExit(f"Quarto wrote a page without {pattern}. Adapt site_pages.py to its version.")
     return page[: match.start()] + replacement.replace("{}", match[0], 1) + page[match.end() :]
 
 

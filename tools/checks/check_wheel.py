@@ -19,7 +19,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from site_downloads import ARCHIVE, Downloads, write_archive
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 CHAPTER = ROOT / "nbs" / "5_full_size" / "22_results.ipynb"  # which reads every record and trains nothing
 PROBE = """
 import importlib.util, compgen, sys

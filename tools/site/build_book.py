@@ -15,7 +15,7 @@ from site_folding import fold
 from site_katex import copy_katex, provide_katex
 from site_pages import add_front_door_to_search, finish_pages
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 TOOLS, STAGE, SITE = ROOT / ".tools", ROOT / "_proc", ROOT / "_docs"
 INSTALL_MARK = "<!-- The site replaces this cell with its own install command. -->"
 

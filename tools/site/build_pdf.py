@@ -13,7 +13,7 @@ from site_reading import PAPER, faults_in, settle
 
 import compgen
 
-SITE = Path(__file__).resolve().parents[1] / "_docs"
+SITE = Path(__file__).resolve().parents[2] / "_docs"
 PDF = "compgen.pdf"
 STEPS, STYLES = (Path(__file__).with_name(f"print_book.{end}").read_text("utf-8") for end in ("js", "css"))
 FIRST_LEFT_OUT = "Manual"  # in the sidebar; what follows is for looking up on a screen

@@ -11,4 +11,4 @@ if __name__ == "__main__":
     use_style()
     compared = load_records("cogs", ["transformer-abs", "dangle", "dangle-masked"])
     depth_figure(compared, figure := Figure(figsize=(7.5, 2.7)))
-    figure.savefig(Path(__file__).resolve().parents[1] / "docs" / "cogs-depth.png")
+    figure.savefig(Path(__file__).resolve().parents[2] / "docs" / "cogs-depth.png")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 VERSION = "0.19.4"
 SHA512 = "A6BFAST8DIJsneMOcyX59AYfUi7CMul1Mr37YVBLGtXNaSvhY0LBLZPffzlrLtWz2eAtV2DYrR6RkK1rvq2aXw=="
-PACKAGE = Path(__file__).resolve().parents[1] / ".tools" / "katex" / VERSION
+PACKAGE = Path(__file__).resolve().parents[2] / ".tools" / "katex" / VERSION
 IN_SITE = f"site_libs/katex-{VERSION}/"
 QUARTOS_ADDRESS = re.compile(r'(?<=")https://[\w./-]+/katex@[\w.]+/dist/')
 
