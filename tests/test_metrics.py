@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import sys
 
 import pytest
 import sacrebleu
@@ -10,12 +11,12 @@ from conftest import assert_refused, read_result, write_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compgen import UserError, get_task, register_metric, run
-from compgen.tasks.metrics import METRICS, measure_metric
+from compgen import Example, Task, UserError, get_task, register_metric, run
+from compgen.tasks.metrics import METRICS, Metric, stored_metric
 
 
 def score(name, reference, prediction):
-    return measure_metric(name, [prediction], [[reference]])
+    return METRICS[name].measure(name, [Example("", reference)], [prediction])
 
 
 clauses = st.lists(
@@ -153,3 +154,100 @@ def test_a_registered_metric_chooses_the_weights_where_it_is_lowest(task_folder,
     assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in ("chosen", "short")}) == 1
     with pytest.raises(UserError, match="taken"):
         register_metric("bleu", len)
+
+
+class Capitals(Task):
+    name = "capitals"
+    splits = ("train", "dev")
+
+    def read(self, split):
+        return [Example("a b", "A B"), Example("b", "B", alternatives=("BEE",))]
+
+
+class Lenient(Capitals):
+    """It overrides `metrics`, with an exact match of its own and a score that no table knows."""
+
+    def metrics(self, examples, predictions):
+        scores = super().metrics(examples, [prediction.upper() for prediction in predictions])
+        return scores | {"words": float(sum(len(prediction.split()) for prediction in predictions))}
+
+
+def test_the_per_example_form_uses_every_reference():
+    task = Capitals()
+    examples = task.load("dev")
+    assert task.correct("exact_match", examples, ["B A", "BEE"]) == [False, True]
+    with pytest.raises(UserError, match=r"bleu does not call .* choose from exact_match"):
+        task.correct("bleu", examples, ["A B", "B"])
+    with pytest.raises(UserError, match="unknown metric 'blue'; did you mean 'bleu'"):
+        task.metric("blue")
+
+
+def test_clause_match_on_cfq_expands_groups_however_it_is_asked_for():
+    task = get_task("cfq/mcd1")
+    examples = [Example("q", "SELECT count ( * ) WHERE { M0 film.a film.b M1 }")]
+    outputs = ["SELECT count ( * ) WHERE { M0 film.a M1 . M0 film.b M1 }"]
+    assert task.all_metrics(examples, outputs, ["clause_match"])["clause_match"] == 100
+    assert task.correct("clause_match", examples, outputs) == [True]
+    assert Capitals().correct("clause_match", examples, outputs) == [False]
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "higher_is_better", "is_percent"),
+    [
+        ("mini-cogs", "exact_match", True, True),
+        ("mini-cogs", "edit_distance", False, False),
+        ("mini-cogs", "loss", False, False),
+        ("mini-cogs", "coverage", True, True),
+        ("cognition", "cter_aggregate", False, True),
+    ],
+)
+def test_direction_and_unit_outlive_the_task(task, name, higher_is_better, is_percent):
+    stored = json.loads(json.dumps(get_task(task).describe_metrics([name, "n", "by_category"])))
+    assert list(stored) == [name]
+    for metric in (get_task(task).metric(name), stored_metric(name, stored)):
+        assert (metric.higher_is_better, metric.is_percent) == (higher_is_better, is_percent)
+
+
+def test_nothing_is_guessed_from_a_name(monkeypatch):
+    monkeypatch.setitem(METRICS, "cter_match", None)
+    register_metric("cter_match", lambda predictions, references: 3.0)
+    for metric in (Capitals().metric("cter_match"), stored_metric("cter_other_match", {})):
+        assert metric.higher_is_better
+        assert not metric.is_percent
+
+
+def test_what_an_overridden_metrics_returns_is_in_the_table():
+    task = Lenient()
+    examples = task.load("dev")
+    assert task.correct("exact_match", examples, ["a b", "a"]) == [True, False]
+    assert task.metric("words").measure("words", examples, ["a b", "a"]) == 3
+    assert task.with_metrics(["words"]).score("dev", ["a b", "a"])["exact_match"] == 50
+
+
+def test_select_by_takes_a_score_that_only_an_overridden_metrics_returns(tmp_path):
+    changes = {"select_by": "words", "select_every": 2, "updates": 4}
+    assert "words" in run(Lenient(), "lstm", "smoke", out=tmp_path, overrides=changes)["metrics"]["dev"]
+
+
+def test_a_tasks_own_metric_is_reported_with_its_direction():
+    class Counted(Capitals):
+        def own_metric_table(self):
+            return {"blanks": Metric(lambda examples, outputs: outputs.count(""), higher_is_better=False)}
+
+    assert Counted().score("dev", ["", "B"])["blanks"] == 1
+    assert not Counted().metric("blanks").higher_is_better
+
+
+def test_a_changed_copy_leaves_the_task_as_it_was():
+    task = Capitals()
+    changed = task.renamed("other").with_metrics(["chrf"]).with_metrics(["edit_distance", "chrf"])
+    assert (changed.name, changed.metric_names) == ("other", ("chrf", "edit_distance"))
+    assert (task.name, task.metric_names) == ("capitals", ())
+    with pytest.raises(UserError, match="unknown metric"):
+        task.with_metrics(["rouge"])
+
+
+def test_a_missing_package_is_found_before_anything_is_scored(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rapidfuzz", None)
+    with pytest.raises(UserError, match=r"edit_distance needs .* pip install rapidfuzz"):
+        Capitals().check_metrics(["edit_distance"])

@@ -25,9 +25,10 @@ from typing import Any
 
 from ..errors import UserError, require
 from ..storage import write_atomically
-from .base import Example, Metrics, Task, exact_matches, percent_by
+from .base import Example, Metrics, Task, percent_by_number
 from .downloads import RemoteFile, data_folder, import_optional
 from .lines import read_lines
+from .metrics import Metric, match_metric
 
 # %% ../../nbs/toolbox/tasks/cfq.ipynb #bf0581d6
 Group = tuple[tuple[str, ...], ...]  # subjects, relations and objects
@@ -251,15 +252,16 @@ class Cfq(Task):
     def is_predicate(self, word: str) -> bool:
         return "." in word[1:]  # a relation or a type
 
-    def metrics(self, examples: Sequence[Example], predictions: Sequence[str]) -> Metrics:
-        pairs = zip(examples, predictions, strict=True)
-        matches = sum(same_clauses(row.target, prediction) for row, prediction in pairs)
-        sizes = (str(len(read_query(expand_query(row.target))[1])) for row in examples)
-        by_size = percent_by(sizes, exact_matches(examples, predictions))
-        return super().metrics(examples, predictions) | {
-            "clause_match": 100 * matches / len(examples),
-            "by_clauses": {size: by_size[size] for size in sorted(by_size, key=int)},
-        }
+    def own_metric_table(self) -> dict[str, Metric]:
+        return {"clause_match": match_metric(same_clauses)}
+
+    def further_scores(
+        self, examples: Sequence[Example], predictions: Sequence[str], correct: Sequence[bool]
+    ) -> Metrics:
+        scores = super().further_scores(examples, predictions, correct)
+        sizes = [len(read_query(expand_query(example.target))[1]) for example in examples]
+        scores["by_clauses"] = percent_by_number(sizes, correct)
+        return scores
 
 # %% ../../nbs/toolbox/tasks/cfq.ipynb #0c1c52fb
 def grouping_statistics(task: Cfq) -> dict[str, Any]:

@@ -9,7 +9,7 @@ __all__ = ['STRUCTURAL', 'DEPTH', 'cp_depth', 'pp_depth', 'recursion_depth', 'St
 import re
 from collections.abc import Sequence
 
-from .base import Example, Metrics, NestedView, Task, exact_matches, percent_by
+from .base import Example, Metrics, NestedView, Task, percent_by, percent_by_number
 
 STRUCTURAL = {"obj_pp_to_subj_pp": "OSM", "cp_recursion": "CP", "pp_recursion": "PP"}
 
@@ -47,16 +47,18 @@ class StructureTask(Task):
     def is_predicate(self, word: str) -> bool:
         return word in ("in", "on", "beside")
 
-    def metrics(self, examples: Sequence[Example], predictions: Sequence[str]) -> Metrics:
-        metrics = super().metrics(examples, predictions)
-        correct = exact_matches(examples, predictions)
-        if any(row.category in STRUCTURAL for row in examples):
-            groups = (STRUCTURAL.get(row.category, "lexical") for row in examples)
-            metrics["by_group"] = percent_by(groups, correct)
-        metrics["by_depth"] = {}
+    def further_scores(
+        self, examples: Sequence[Example], predictions: Sequence[str], correct: Sequence[bool]
+    ) -> Metrics:
+        scores = super().further_scores(examples, predictions, correct)
+        if any(example.category in STRUCTURAL for example in examples):
+            groups = [STRUCTURAL.get(example.category, "lexical") for example in examples]
+            scores["by_group"] = percent_by(groups, correct)
+        scores["by_depth"] = {}
         for category, depth_of in DEPTH.items():
             counted = (category, "in_distribution")
-            depths = (str(depth_of(row.source)) if row.category in counted else "" for row in examples)
-            scores = percent_by(depths, correct)
-            metrics["by_depth"][category] = {depth: scores[depth] for depth in sorted(scores, key=int)}
-        return metrics
+            depths = [
+                depth_of(example.source) if example.category in counted else None for example in examples
+            ]
+            scores["by_depth"][category] = percent_by_number(depths, correct)
+        return scores
