@@ -8,17 +8,17 @@ __all__ = []
 # %% ../../nbs/toolbox/grammars/charts.ipynb #effec979
 import numpy as np
 
-from .symbols import _compiled, _Numbers, _Reals
+from .symbols import _Numbers, _Reals, compiled
 
 
-@_compiled
+@compiled
 def _add(first: float, second: float, best: bool) -> float:
     """The larger of two log probabilities, or that of their sum."""
     high, low = max(first, second), min(first, second)
     return high if best or low == -np.inf else high + float(np.log1p(np.exp(low - high)))
 
 
-@_compiled
+@compiled
 def _fill_chart(
     sentence: _Numbers, symbols: _Numbers, starts: _Numbers, weights: _Reals, best: bool
 ) -> tuple[_Reals, _Reals]:
@@ -54,7 +54,7 @@ def _fill_chart(
     return inside, filled
 
 # %% ../../nbs/toolbox/grammars/charts.ipynb #a94eb5c9
-@_compiled
+@compiled
 def _choose(first: _Reals, second: _Reals, best: bool) -> int:
     chosen, highest = 0, -np.inf
     for index in range(len(first)):
@@ -64,7 +64,7 @@ def _choose(first: _Reals, second: _Reals, best: bool) -> int:
     return chosen
 
 
-@_compiled
+@compiled
 def _trace(
     sentence: _Numbers,
     symbols: _Numbers,

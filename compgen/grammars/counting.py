@@ -12,13 +12,13 @@ import numpy as np
 
 from .forests import _PairParser
 from .rules import Rule, Slot
-from .symbols import _MOST_SLOTS, _compiled, _Numbers, _Reals
+from .symbols import _MOST_SLOTS, _Numbers, _Reals, compiled
 
 _Uses = dict[tuple[Slot, Rule], int]
 _MOST_EDGES_IN_ALL = 30_000_000
 
 
-@_compiled
+@compiled
 def _expect(
     edges: _Numbers,
     starts: _Numbers,

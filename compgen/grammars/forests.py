@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .symbols import _MOST_SLOTS, _compiled, _Numbers, _RuleTable, _Side
+from .symbols import _MOST_SLOTS, _Numbers, _RuleTable, _Side, compiled
 
 _START, _END, _AT, _LENGTH = range(4)
 _MOST_NODES, _MOST_EDGES, _MOST_STEPS, _MOST_PIECES = 4000, 20_000, 200_000, 200
 
 
-@_compiled
+@compiled
 def _locate(pattern: _Numbers, children: _Numbers, nodes: _Numbers, target: _Numbers) -> tuple[int, int]:
     """Where a rule's target, with its slots filled by these nodes, first occurs, and its length; or -1."""
     length = 0
@@ -39,7 +39,7 @@ def _locate(pattern: _Numbers, children: _Numbers, nodes: _Numbers, target: _Num
     return -1, length
 
 
-@_compiled
+@compiled
 def _node(nodes: _Numbers, sizes: _Numbers, first: int, start: int, end: int, at: int, length: int) -> int:
     """The number of this node, which is added unless it is among those from `first` on."""
     for node in range(first, sizes[0]):
@@ -50,7 +50,7 @@ def _node(nodes: _Numbers, sizes: _Numbers, first: int, start: int, end: int, at
     return int(node)
 
 # %% ../../nbs/toolbox/grammars/forests.ipynb #b2f7fbd4
-@_compiled
+@compiled
 def _match(
     rule: int,
     pattern: _Numbers,
@@ -93,7 +93,7 @@ def _match(
             place += 1
 
 
-@_compiled
+@compiled
 def _grow_forest(
     source: _Numbers,
     target: _Numbers,
@@ -141,7 +141,7 @@ def _grow_forest(
     return sizes[0], sizes[1], -1
 
 # %% ../../nbs/toolbox/grammars/forests.ipynb #196fe8d1
-@_compiled
+@compiled
 def _trim(nodes: _Numbers, edges: _Numbers, order: _Numbers, root: int) -> _Numbers:
     """(edge, 9): a rule, then each child's first edge and the one after its last. `order` puts children first."""
     needed, ranges = np.zeros(len(nodes), np.bool_), np.zeros((len(nodes) + 1, 2), np.int64)
