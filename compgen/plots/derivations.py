@@ -6,7 +6,6 @@
 __all__ = ['draw_derivation']
 
 # %% ../../nbs/toolbox/plots/derivations.ipynb #936c204f
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -15,65 +14,86 @@ import networkx as nx
 from matplotlib.axes import Axes
 
 from ..errors import require
-from .diagrams import ROW_GAP, draw_links, token_row
+from .diagrams import HALF_BOX, ROW_GAP, Point, draw_links, fitted_width, token_row
 from .figures import BLUE, GREEN, ORANGE, tint
 
 if TYPE_CHECKING:
     from compgen.grammars import Derivation
 
 _Path = tuple[int, ...]  # the slots that lead to a node from the root
+_SOURCE = 0
+_TARGET = 1
+_LEVEL_HEIGHT = 0.8
+_MOST_TOKENS = 200  # rules that repeat a slot can make a target of any length from a short source
 
 
-def _numbered_paths(derivation: "Derivation", path: _Path = ()) -> Iterator[_Path]:
-    yield from [path] if derivation.children else []
+def _inner_paths(derivation: "Derivation", path: _Path = ()) -> Iterator[_Path]:
+    """Yield the path of each rule that has slots, parents first."""
+    if derivation.children:
+        yield path
     for slot, child in enumerate(derivation.children, 1):
-        yield from _numbered_paths(child, (*path, slot))
+        yield from _inner_paths(child, (*path, slot))
 
 
-def _draw_side(
-    axes: Axes, derivation: "Derivation", side: int, middles: list[float]
-) -> dict[_Path, list[float]]:
-    """One of the two trees. Returns where the words of each rule without slots stand."""
-    graph, leaves, words = nx.Graph(), iter(middles), defaultdict(list)
-    numbers = dict(zip(_numbered_paths(derivation), itertools.count(1)))
-    edge, step = (-ROW_GAP - 0.3, -0.8) if side else (0.3, 0.8)
+def _draw_side(axes: Axes, derivation: "Derivation", side: int) -> dict[_Path, list[float]]:
+    """Draw the source with its tree above it, or the target with its tree below it.
 
-    def add(node: "Derivation", path: _Path) -> list[tuple[float, float]]:
-        below = []
+    Returns, for each rule without slots, the middle of its words wherever they are written.
+    """
+    if side == _SOURCE:
+        tokens = derivation.source
+        colour = BLUE
+        level = 0.0
+        direction = 1
+    else:
+        tokens = derivation.target
+        colour = ORANGE
+        level = -ROW_GAP
+        direction = -1
+    row_width = sum(fitted_width(token) for token in tokens)
+    middles = iter(token_row(axes, tokens, colour, level, fitted=True, left=-row_width / 2))
+    leaf_level = level + direction * HALF_BOX
+    step = direction * _LEVEL_HEIGHT
+    numbers = {path: number for number, path in enumerate(_inner_paths(derivation), 1)}
+    graph = nx.Graph()
+    word_middles = defaultdict(list)
+
+    def add(node: "Derivation", path: _Path) -> list[Point]:
+        """Draw a subtree, and return the points that its parent's edges lead to."""
+        children = []
         for symbol in node.rule[side]:
-            below += (
-                add(node.children[symbol - 1], (*path, symbol))
-                if isinstance(symbol, int)
-                else [(next(leaves), edge)]
-            )
+            if isinstance(symbol, int):
+                children += add(node.children[symbol - 1], (*path, symbol))
+            else:
+                children.append((next(middles), leaf_level))
+        x = (children[0][0] + children[-1][0]) / 2
         if not node.children:
-            words[path].append((below[0][0] + below[-1][0]) / 2)
-            return below
-        place = (below[0][0] + below[-1][0]) / 2, (min if side else max)(y for _, y in below) + step
-        for x, y in below:  # a long edge bends and then drops, to stay clear of other nodes
-            nx.add_path(graph, [place, (x, place[1] - 0.9 * step), (x, y)])
-        box = {"boxstyle": "circle,pad=0.2", "facecolor": tint(GREEN, 0.4), "edgecolor": "none"}
-        axes.text(*place, str(numbers[path]), ha="center", va="center", fontsize=9, bbox=box)
-        axes.update_datalim([(place[0], place[1] + step / 2)])
-        return [place]
+            word_middles[path].append(x)
+            return children
+        levels = [child_y for _, child_y in children]
+        outermost = max(levels) if side == _SOURCE else min(levels)
+        y = outermost + step
+        for child_x, child_y in children:  # a long edge bends and then drops, to stay clear of other nodes
+            nx.add_path(graph, [(x, y), (child_x, y - 0.9 * step), (child_x, child_y)])
+        circle = {"boxstyle": "circle,pad=0.2", "facecolor": tint(GREEN, 0.4), "edgecolor": "none"}
+        axes.text(x, y, str(numbers[path]), ha="center", va="center", fontsize=9, bbox=circle)
+        axes.update_datalim([(x, y + step / 2)])
+        return [(x, y)]
 
     add(derivation, ())
-    nx.draw_networkx_edges(graph, {place: place for place in graph}, ax=axes, edge_color=GREEN)
-    return words
+    nx.draw_networkx_edges(graph, {point: point for point in graph}, ax=axes, edge_color=GREEN)
+    return word_middles
 
 
 def draw_derivation(axes: Axes, derivation: "Derivation") -> None:
-    """A derivation as two linked trees, with the source above and the target below."""
+    """Draw a derivation as two linked trees, with the source above and the target below."""
     require(
-        derivation.length <= 200,
-        f"a target of {derivation.length:,} tokens is too long to draw; the limit is 200",
+        derivation.length <= _MOST_TOKENS,
+        f"a target of {derivation.length:,} tokens is too long to draw; the limit is {_MOST_TOKENS}",
     )
-    rows = derivation.source, derivation.target
-    widths = [sum(0.35 + 0.16 * len(token) for token in row) for row in rows]
-    places = []
-    for side, (row, colour) in enumerate(zip(rows, (BLUE, ORANGE), strict=True)):
-        middles = token_row(axes, row, colour, -ROW_GAP * side, fitted=True, left=-widths[side] / 2)
-        places.append(_draw_side(axes, derivation, side, middles))
-    for path, [above] in places[0].items():
-        draw_links(axes, [above] * len(places[1][path]), places[1][path], 0)
+    in_source = _draw_side(axes, derivation, _SOURCE)
+    in_target = _draw_side(axes, derivation, _TARGET)
+    for path, [above] in in_source.items():
+        below = in_target[path]
+        draw_links(axes, [above] * len(below), below, 0)
     axes.autoscale_view()

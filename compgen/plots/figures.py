@@ -9,7 +9,8 @@ __all__ = ['BLUE', 'ORANGE', 'GREEN', 'PINK', 'SKY', 'RED', 'GREY', 'PALETTE', '
 # %% ../../nbs/toolbox/plots/figures.ipynb #e7ef35dc
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -21,16 +22,16 @@ from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
 
+from .text import printable
+
 # %% ../../nbs/toolbox/plots/figures.ipynb #d39362a7
-BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#D55E00",
-    "#777777",
-)
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+SKY = "#56B4E9"
+RED = "#D55E00"
+GREY = "#777777"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY)
 MARKERS = "os^Dv<P"
 STYLE: dict[Any, Any] = {
@@ -45,17 +46,27 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 
-
-_FAMILIES = {
-    "masked": SKY, "control": SKY, "dangle": RED, "remoto": PINK, "grammar": GREEN,
-    "ssnt": SKY, "lexlstm": SKY, "maml": SKY, "sinkhorn": SKY,
-}  # fmt: skip
-_LINES = ("-", "--", ":", "-.")
+# The first of these words that a model's name holds gives its colour, so `dangle-masked` is a control.
+_COLOUR_OF_WORD = {
+    "masked": SKY,
+    "control": SKY,
+    "dangle": RED,
+    "remoto": PINK,
+    "grammar": GREEN,
+    "ssnt": SKY,
+    "lexlstm": SKY,
+    "maml": SKY,
+    "sinkhorn": SKY,
+}
+_LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def colour_of(model: str) -> str:
-    """The colour of a model, or of a label that names one."""
-    return next((colour for part, colour in _FAMILIES.items() if part in model.lower()), GREY)
+    """Return the colour of a model, or of a label that names one."""
+    for word, colour in _COLOUR_OF_WORD.items():
+        if word in model.lower():
+            return colour
+    return GREY
 
 
 def use_style() -> None:
@@ -64,42 +75,54 @@ def use_style() -> None:
 
 
 def tint(colour: str, strength: float = 0.25) -> tuple[float, float, float]:
-    """A pale version of a colour, to stand behind black text."""
+    """Return a pale version of a colour, to stand behind black text. The strength 0 is white."""
     red, green, blue = (1 - strength * (1 - value) for value in mpl.colors.to_rgb(colour))
     return red, green, blue
 
 # %% ../../nbs/toolbox/plots/figures.ipynb #96bef553
+def _tick_labels(labels: Iterable[object]) -> list[str]:
+    return [printable(str(label)) for label in labels]
+
+
 def heatmap(
     axes: Axes, values: ArrayLike, rows: Sequence[str], columns: Sequence[str], **options: Any
 ) -> AxesImage:
-    """A matrix (row, column) with labelled rows and columns. Options go to `imshow`."""
-    image = axes.imshow(np.asarray(values), **{"cmap": "Blues", "aspect": "auto", **options})
-    axes.set_yticks(range(len(rows)), rows, parse_math=False)
-    axes.set_xticks(range(len(columns)), columns, rotation=90, parse_math=False)
+    """Draw a matrix (row, column) with labelled rows and columns. The options go to `imshow`."""
+    defaults: dict[str, Any] = {"cmap": "Blues", "aspect": "auto"}
+    image = axes.imshow(np.asarray(values), **(defaults | options))
+    axes.set_yticks(range(len(rows)), _tick_labels(rows), parse_math=False)
+    axes.set_xticks(range(len(columns)), _tick_labels(columns), rotation=90, parse_math=False)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     return image
 
 
 def seed_dots(axes: Axes, groups: Mapping[str, Sequence[float]], colour: str = BLUE) -> None:
-    """One dot for each value of each group, side by side, and a line at the group's mean."""
+    """Draw one dot for each value of each group, side by side, and a line at the group's mean."""
     for place, values in enumerate(groups.values()):
-        axes.scatter(place + np.linspace(-0.2, 0.2, len(values) + 2)[1:-1], values, s=18, color=colour)
+        offsets = np.linspace(-0.2, 0.2, len(values) + 2)[1:-1]
+        axes.scatter(place + offsets, values, s=18, color=colour)
         axes.hlines(np.mean(values), place - 0.3, place + 0.3, color="black", linewidth=1)
-    axes.set_xticks(range(len(groups)), list(groups), parse_math=False)
+    axes.set_xticks(range(len(groups)), _tick_labels(groups), parse_math=False)
 
 
 def depth_curves(axes: Axes, curves: Mapping[str, Sequence[Mapping[int, float]]], trained_to: int) -> None:
-    """Accuracy against depth. Each name has one curve a seed, drawn as a mean and a range."""
-    colours = list(map(colour_of, curves))
-    for number, ((name, seeds), colour, marker) in enumerate(
-        zip(curves.items(), colours, MARKERS, strict=False)
-    ):
-        line = _LINES[colours[:number].count(colour) % len(_LINES)]
+    """Draw accuracy against depth. Each name has one curve a seed, which are shown as a mean and a range."""
+    times_used: Counter[str] = Counter()
+    for number, (name, seeds) in enumerate(curves.items()):
+        colour = colour_of(name)
+        line_style = _LINE_STYLES[times_used[colour] % len(_LINE_STYLES)]
+        times_used[colour] += 1
         depths = sorted(seeds[0])
-        scores = np.array([[seed[depth] for depth in depths] for seed in seeds])
+        scores = np.array([[seed[depth] for depth in depths] for seed in seeds])  # (seed, depth)
         axes.plot(
-            depths, scores.mean(0), linestyle=line, marker=marker, markersize=4, color=colour, label=name
+            depths,
+            scores.mean(0),
+            linestyle=line_style,
+            marker=MARKERS[number % len(MARKERS)],
+            markersize=4,
+            color=colour,
+            label=printable(name),
         )
         axes.fill_between(depths, scores.min(0), scores.max(0), color=colour, alpha=0.2, linewidth=0)
         axes.set_xticks(depths)
@@ -107,8 +130,37 @@ def depth_curves(axes: Axes, curves: Mapping[str, Sequence[Mapping[int, float]]]
     axes.set(xlabel="depth", ylabel="exact match (%)", ylim=(-4, 104), xlim=(-0.5, None))
 
 # %% ../../nbs/toolbox/plots/figures.ipynb #a118c7ff
-KINDS = {"ours": (GREY, "o"), "published": ("black", "D"), "quoted": ("black", "x")}
+KINDS = {"ours": (GREY, "o"), "published": ("black", "D"), "quoted": ("black", "x")}  # colour and marker
 DotLine = tuple[str, str, Sequence[Sequence[float]]]  # a label, one of KINDS, and the values in each column
+
+
+def _draw_dots(axes: Axes, lines: Sequence[DotLine], column: int) -> None:
+    """Draw one column's panel: a row of dots for each line, with a bar at their mean."""
+    for place, (label, kind, cells) in enumerate(lines):
+        colour, marker = KINDS[kind]
+        if kind == "ours":
+            model = label.split(" (")[0]
+            colour = colour_of(model)
+        values = cells[column]
+        axes.axhline(place, color="#e8e8e8", linewidth=0.8, zorder=0)
+        axes.scatter(values, [place] * len(values), s=22, color=colour, marker=marker, alpha=0.8)
+        if len(values) > 1:
+            axes.vlines(statistics.mean(values), place - 0.35, place + 0.35, color="black", linewidth=1)
+
+
+def _legend_keys(lines: Sequence[DotLine]) -> list[Line2D]:
+    """Return a key for each kind of mark that the plot has."""
+    present = {kind for _, kind, _ in lines}
+    keys = []
+    for kind, (colour, marker) in KINDS.items():
+        if kind in present:
+            label = "ours: one seed" if kind == "ours" else kind
+            keys.append(Line2D([], [], color=colour, marker=marker, linestyle="", label=label))
+    if any(len(values) > 1 for _, _, cells in lines for values in cells):
+        keys.append(
+            Line2D([], [], color="black", marker="|", markersize=10, linestyle="", label="mean of seeds")
+        )
+    return keys
 
 
 def dot_plot(
@@ -119,45 +171,32 @@ def dot_plot(
     across: int = 4,
     unbounded: Sequence[str] = (),
 ) -> None:
-    """One panel for each column and one row for each line. The figure is resized to fit them.
+    """Draw one panel for each column, with one row for each line. The figure is resized to fit them.
 
-    The columns in `unbounded` get a plain axis of their own.
+    At most `across` panels stand side by side. Their axis runs from 0 to 100 if `percent`, and is
+    logarithmic otherwise. The columns in `unbounded` get a plain axis of their own.
     """
     across = min(across, len(columns))
-    down, label_width = math.ceil(len(columns) / across), 0.075 * max(len(label) for label, _, _ in lines)
-    figure.set_size_inches(max(6.0, label_width + 1.5 * across), 0.4 + down * (0.75 + 0.22 * len(lines)))
+    down = math.ceil(len(columns) / across)
+    labels = _tick_labels(label for label, _, _ in lines)
+    label_inches = 0.075 * max(len(label) for label in labels)
+    panel_inches = 0.75 + 0.22 * len(lines)
+    figure.set_size_inches(max(6.0, label_inches + 1.5 * across), 0.4 + down * panel_inches)
     panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
-    for number, (axes, column) in enumerate(zip(panels, columns, strict=False)):
-        for place, (label, kind, cells) in enumerate(lines):
-            colour, marker = KINDS[kind]
-            colour = colour_of(label.split(" (")[0]) if kind == "ours" else colour
-            axes.axhline(place, color="#e8e8e8", linewidth=0.8, zorder=0)
-            axes.scatter(
-                cells[number], [place] * len(cells[number]), s=22, color=colour, marker=marker, alpha=0.8
-            )
-            if len(cells[number]) > 1:
-                axes.vlines(
-                    statistics.mean(cells[number]), place - 0.35, place + 0.35, color="black", linewidth=1
-                )
-        axes.set_title(column, parse_math=False)
+    for number, column in enumerate(columns):
+        axes = panels[number]
+        _draw_dots(axes, lines, number)
+        axes.set_title(printable(column), parse_math=False)
         if column in unbounded:
             axes.margins(x=0.15)
         elif percent:
             axes.set(xlim=(-6, 106), xticks=[0, 50, 100], xlabel="%")
         else:
             axes.set_xscale("log")
-    panels[0].set_yticks(range(len(lines)), [label for label, _, _ in lines], parse_math=False)
-    panels[0].set_ylim(len(lines) - 0.4, -0.6)
+    panels[0].set_yticks(range(len(lines)), labels, parse_math=False)
+    panels[0].set_ylim(len(lines) - 0.4, -0.6)  # the first line on top
     for axes in panels[len(columns) :]:
         axes.set_visible(False)
-    names = {"ours": "ours: one seed"}
-    keys = [
-        Line2D([], [], color=colour, marker=marker, linestyle="", label=names.get(kind, kind))
-        for kind, (colour, marker) in KINDS.items()
-        if any(line[1] == kind for line in lines)
-    ]
-    if any(len(cell) > 1 for _, _, cells in lines for cell in cells):
-        keys.append(
-            Line2D([], [], color="black", marker="|", markersize=10, linestyle="", label="mean of seeds")
-        )
-    figure.legend(handles=keys, loc="outside upper center", ncols=4, handletextpad=0.1, columnspacing=1)
+    figure.legend(
+        handles=_legend_keys(lines), loc="outside upper center", ncols=4, handletextpad=0.1, columnspacing=1
+    )

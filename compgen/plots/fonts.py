@@ -18,27 +18,44 @@ from ..errors import warn
 
 
 def _lacking(path: str, characters: set[str]) -> set[str]:
+    """Return those of the characters that the font at `path` cannot draw."""
     font = FT2Font(path)
     return {character for character in characters if not font.get_char_index(ord(character))}
 
 
+def _plain_fonts_first(path: str) -> tuple[bool, bool, str]:
+    return "Regular" not in path, "Sans" not in path, path
+
+
+def _add_fonts(missing: set[str]) -> list[str]:
+    """Give matplotlib this machine's fonts for the missing characters, and return their families."""
+    families = []
+    for path in sorted(font_manager.findSystemFonts(), key=_plain_fonts_first):
+        with suppress(RuntimeError, OSError, NotImplementedError):  # not a font that matplotlib can draw with
+            still_missing = _lacking(path, missing)
+            if still_missing != missing:
+                font_manager.fontManager.addfont(path)
+                families.append(FT2Font(path).family_name)
+                missing = still_missing
+        if not missing:
+            return families
+    examples = "".join(sorted(missing))[:10]
+    warn(
+        f"no font here has {examples!r}, which is drawn as boxes; "
+        "install one, such as Noto Sans CJK for Chinese"
+    )
+    return families
+
+
 @contextmanager
 def fonts_for(texts: Iterable[str]) -> Iterator[None]:
-    """Within the block, new labels can show these texts."""
-    missing = _lacking(
-        font_manager.findfont(font_manager.FontProperties()),
-        {one for text in texts for one in text if one.isprintable()},
-    )
-    families, paths = list(mpl.rcParams["font.family"]), font_manager.findSystemFonts() if missing else []
-    for path in sorted(paths, key=lambda path: ("Regular" not in path, "Sans" not in path, path)):
-        with suppress(RuntimeError, OSError, NotImplementedError):  # not a font that matplotlib can draw with
-            if missing and (left := _lacking(path, missing)) != missing:
-                font_manager.fontManager.addfont(path)
-                families, missing = [*families, FT2Font(path).family_name], left
+    """Within the block, give new labels the fonts that these texts need."""
+    characters = {character for text in texts for character in text if character.isprintable()}
+    default_font = font_manager.findfont(font_manager.FontProperties())
+    missing = _lacking(default_font, characters)
+    families = list(mpl.rcParams["font.family"])
     if missing:
-        warn(
-            f"no font here has {''.join(sorted(missing))[:10]!r}, which is drawn as boxes; install one, such as Noto Sans CJK for Chinese"
-        )
+        families += _add_fonts(missing)
     with mpl.rc_context({"font.family": families}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield

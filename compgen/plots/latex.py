@@ -12,36 +12,40 @@ from collections.abc import Iterator, Sequence
 
 from .tables import Table, escape_latex
 
-_PAGE_WIDTH, _PAGE_LINES, _WIDEST_LABEL, _GAP = 81, 44, 22, 1.5
+_PAGE_WIDTH = 81
+_PAGE_LINES = 44
+_WIDEST_COLUMN = 22
+_COLUMN_GAP = 1.5
+_NARROWEST_HEADING = 50  # a heading may be this wide even over a narrower table
+
+
+def _character_width(character: str) -> float:
+    if character in " .,:;[]()il":
+        return 0.7
+    if character in "MW":
+        return 2
+    if character.isupper() or character in "mw+=%&@#<>":
+        return 1.7
+    if character.isalpha():
+        return 1.1
+    return 1
 
 
 def _width(text: str) -> float:
-    """A little more than the text needs."""
-    shown = (
-        re.sub(r"\\ifdefined.*?\\else (.*?)\\fi\{\}", r"\1", escape_latex(text))
-        if not text.isascii()
-        else text
-    )
-    shown = shown.replace(r"$\pm$", "+")
-    return sum(
-        0.7
-        if one in " .,:;[]()il"
-        else 2
-        if one in "MW"
-        else 1.7
-        if one.isupper() or one in "mw+=%&@#<>"
-        else 1.1
-        if one.isalpha()
-        else 1
-        for one in shown
-    )
+    """Estimate the width of a text, a little on the high side."""
+    if not text.isascii():  # measure what pdfLaTeX shows, which may be code points
+        text = re.sub(r"\\ifdefined.*?\\else (.*?)\\fi\{\}", r"\1", escape_latex(text))
+    text = text.replace(r"$\pm$", "+")
+    return sum(_character_width(character) for character in text)
 
 
 def _wrapped(text: str, width: float) -> list[str]:
-    """Lines of at most this width. They break after a space or a sign if they can."""
+    """Break a text into lines of at most this width, after a space or a sign where that is possible."""
     lines = [""]
-    for piece in re.findall(r"[^ =/_:-]*[ =/_:-]?", text):
-        for part in [piece] if _width(piece.rstrip()) <= width else piece:
+    for word in re.findall(r"[^ =/_:-]*[ =/_:-]?", text):
+        fits_a_line = _width(word.rstrip()) <= width
+        parts = [word] if fits_a_line else list(word)
+        for part in parts:
             if lines[-1] and _width((lines[-1] + part).rstrip()) > width:
                 lines.append("")
             lines[-1] += part
@@ -49,79 +53,104 @@ def _wrapped(text: str, width: float) -> list[str]:
 
 
 def _cell(text: str, width: float) -> str:
-    lines = list(map(escape_latex, _wrapped(text, width)))
-    return (
-        lines[0]
-        if len(lines) == 1
-        else r"\begin{tabular}[t]{@{}l@{}}" + r"\\ ".join(lines) + r"\end{tabular}"
-    )
+    """Return the LaTeX of one cell. One that needs several lines is a small table of its own."""
+    lines = [escape_latex(line) for line in _wrapped(text, width)]
+    if len(lines) == 1:
+        return lines[0]
+    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\ ".join(lines) + r"\end{tabular}"
+
+
+def _row(cells: Sequence[str], widths: Sequence[float]) -> str:
+    return " & ".join(_cell(text, width) for text, width in zip(cells, widths, strict=True)) + r" \\"
 
 # %% ../../nbs/toolbox/plots/latex.ipynb #afd8a268
-def _runs(sizes: Sequence[float], room: float) -> Iterator[list[int]]:
-    """The indices, in runs whose sizes fit the room, each with at least one."""
-    run: list[int] = []
+def _groups_that_fit(sizes: Sequence[float], room: float) -> Iterator[list[int]]:
+    """Yield the indices in consecutive groups whose sizes fit the room. One too large stands alone."""
+    group: list[int] = []
     for index, size in enumerate(sizes):
-        if run and sum(sizes[member] for member in run) + size > room:
-            yield run
-            run = []
-        run.append(index)
-    yield run
+        if group and sum(sizes[member] for member in group) + size > room:
+            yield group
+            group = []
+        group.append(index)
+    yield group
 
 
-def _tabular(
-    rows: Sequence[Sequence[str]], headings: Sequence[str], widths: Sequence[float]
+def _pages(
+    header: Sequence[str], rows: Sequence[Sequence[str]], headings: Sequence[str], widths: Sequence[float]
 ) -> Iterator[str]:
-    """One for each page. The first of the `rows` is the header, and each other has one of the `headings`."""
-    header, *body = (" & ".join(map(_cell, row, widths)) + r" \\" for row in rows)
-    across, before = max(50, sum(widths)), ["", *headings]
-    heights = [
-        max(map(len, map(_wrapped, row, widths))) + len(_wrapped(heading, across)) * (heading != last)
-        for row, heading, last in zip(rows[1:], headings, before, strict=False)
-    ]
-    for page in _runs(heights, _PAGE_LINES):
-        lines = [r"\begin{tabular}{" + "l" * len(widths) + "}", r"\hline", header]
-        for heading, group in itertools.groupby(page, headings.__getitem__):
-            above = rf"\multicolumn{{{len(widths)}}}{{l}}{{\itshape {_cell(heading, across)}}} \\"
-            lines += [r"\hline", *[above] * bool(heading), *(body[index] for index in group)]
+    """Yield a `tabular` for each page. Each row stands under its heading, which may be empty."""
+    heading_width = max(_NARROWEST_HEADING, sum(widths))
+    heights = []
+    previous_heading = ""
+    for row, heading in zip(rows, headings, strict=True):
+        height = max(len(_wrapped(text, width)) for text, width in zip(row, widths, strict=True))
+        if heading != previous_heading:
+            height += len(_wrapped(heading, heading_width))
+        heights.append(height)
+        previous_heading = heading
+    for page in _groups_that_fit(heights, _PAGE_LINES):
+        lines = [r"\begin{tabular}{" + "l" * len(widths) + "}", r"\hline", _row(header, widths)]
+        for heading, indices in itertools.groupby(page, key=lambda index: headings[index]):
+            lines.append(r"\hline")
+            if heading:
+                text = _cell(heading, heading_width)
+                lines.append(rf"\multicolumn{{{len(widths)}}}{{l}}{{\itshape {text}}} \\")
+            lines += [_row(rows[index], widths) for index in indices]
         yield "\n".join([*lines, r"\hline", r"\end{tabular}"])
 
 
+def _column_width(name: str, cells: Sequence[str]) -> float:
+    """Return the width of the widest cell, or of the widest word of the column's name, up to the limit."""
+    widest = max((_width(text) for text in [*name.split(), *cells]), default=0)
+    return min(_WIDEST_COLUMN, widest)
+
+
 def _tabulars(table: Table, labels: int) -> Iterator[str]:
-    """The parts of a table whose first `labels` columns name its rows. With several, the second becomes the headings."""
+    """Yield the parts of a table whose first `labels` columns name its rows.
+
+    If several do, the second becomes headings over groups of rows.
+    """
     header, *rows = table.lines
-    order = list(dict.fromkeys(row[1] for row in rows))
-    rows = sorted(rows, key=lambda row: order.index(row[1])) if labels > 1 else rows
-    widths = [
-        min(
-            _WIDEST_LABEL, max([*map(_width, name.split()), *(_width(row[place]) for row in rows)], default=0)
+    has_headings = labels > 1
+    if has_headings:
+        heading_order = list(dict.fromkeys(row[1] for row in rows))
+        rows.sort(key=lambda row: heading_order.index(row[1]))
+    widths = [_column_width(name, [row[column] for row in rows]) for column, name in enumerate(header)]
+    label_columns = [0, *range(2, labels)]
+    room = _PAGE_WIDTH - sum(widths[column] + _COLUMN_GAP for column in label_columns)
+    for group in _groups_that_fit([width + _COLUMN_GAP for width in widths[labels:]], room):
+        value_columns = [labels + index for index in group]
+        filled = [row for row in rows if any(row[column] not in ("", "not run") for column in value_columns)]
+        shown = filled or rows
+        columns = label_columns + value_columns
+        yield from _pages(
+            header=[header[column] for column in columns],
+            rows=[[row[column] for column in columns] for row in shown],
+            headings=[row[1] if has_headings else "" for row in shown],
+            widths=[widths[column] for column in columns],
         )
-        for place, name in enumerate(header)
-    ]
-    left = [0, *range(2, labels)]
-    for run in _runs(
-        [width + _GAP for width in widths[labels:]], _PAGE_WIDTH - sum(widths[place] + _GAP for place in left)
-    ):
-        places = [*left, *(labels + index for index in run)]
-        filled = [
-            row for row in rows if any(row[labels + index] not in ("", "not run") for index in run)
-        ] or rows
-        cells = [[row[place] for place in places] for row in (header, *filled)]
-        yield from _tabular(
-            cells, [row[1] * (labels > 1) for row in filled], [widths[place] for place in places]
-        )
+
+
+def _caption(text: str) -> str:
+    """Return a caption in which a long word, such as a path, may break."""
+    words = []
+    for word in text.split():
+        parts = [escape_latex(part) for part in _wrapped(word, _WIDEST_COLUMN)]
+        words.append(r"\allowbreak{}".join(parts))
+    return r"\caption{" + " ".join(words) + "}"
 
 
 def latex_floats(table: Table, labels: int, title: str, note: str) -> str:
-    """A `table` environment for each part. The first has the note."""
-    parts, floats = list(_tabulars(table, labels)), []
+    """Return a `table` environment for each part of a table whose first `labels` columns name its rows.
+
+    Each has the `title` as its caption, and the first also has the `note`.
+    """
+    parts = list(_tabulars(table, labels))
+    floats = []
     for number, part in enumerate(parts, 1):
-        caption = (
-            title + f", part {number} of {len(parts)}" * (len(parts) > 1) + "." + f" {note}" * (number == 1)
-        )
-        words = (
-            r"\allowbreak{}".join(map(escape_latex, _wrapped(word, _WIDEST_LABEL)))
-            for word in caption.split()
-        )
-        opening = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-        floats.append("\n".join([*opening, part, r"\caption{" + " ".join(words) + "}", r"\end{table}"]))
+        caption = f"{title}." if len(parts) == 1 else f"{title}, part {number} of {len(parts)}."
+        if number == 1:
+            caption += f" {note}"
+        style = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"
+        floats.append("\n".join([r"\begin{table}", style, part, _caption(caption), r"\end{table}"]))
     return "\n\n".join(floats)

@@ -12,124 +12,156 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch
 
-from .diagrams import draw_tokens
+from .diagrams import Point, draw_tokens
 from .figures import BLUE, GREY, ORANGE, RED, tint
 
-_Point = tuple[float, float]
+_SOURCE = ("Ada", "found", "Gus")
+_PREFIX = ("START", "agent", "(")
+_NEXT_TOKEN = "find"
 
 # %% ../../nbs/toolbox/plots/networks.ipynb #3f3130bd
-def _box(
-    axes: Axes, middle: _Point, width: float, text: str, colour: str = GREY, height: float = 0.6
-) -> None:
-    corner = (middle[0] - width / 2, middle[1] - height / 2)
+def _box(axes: Axes, middle: Point, width: float, text: str, colour: str = GREY, height: float = 0.6) -> None:
+    x, y = middle
+    corner = (x - width / 2, y - height / 2)
     style = "round,pad=0,rounding_size=0.1"
     axes.add_patch(
         FancyBboxPatch(corner, width, height, boxstyle=style, facecolor=tint(colour), edgecolor=colour)
     )
-    axes.text(*middle, text, ha="center", va="center", fontsize=9)
+    axes.text(x, y, text, ha="center", va="center", fontsize=9)
 
 
-def _arrow(axes: Axes, *points: _Point, colour: str = "black") -> None:
-    """A line through the points, with a head at the last."""
-    axes.plot(*zip(*points[:-1], strict=True), color=colour, linewidth=1)
+def _dashed_frame(axes: Axes, corner: Point, width: float, height: float) -> None:
+    frame = FancyBboxPatch(corner, width, height, boxstyle="round,pad=0", fill=False)
+    frame.set(edgecolor=GREY, linestyle="--")
+    axes.add_patch(frame)
+
+
+def _arrow(axes: Axes, *points: Point, colour: str = "black") -> None:
+    """Draw a line through the points, with a head at the last."""
+    shaft = points[:-1]
+    axes.plot([x for x, _ in shaft], [y for _, y in shaft], color=colour, linewidth=1)
     style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1, "shrinkA": 0, "shrinkB": 0}
     axes.annotate("", points[-1], points[-2], arrowprops=style, annotation_clip=False)
 
 # %% ../../nbs/toolbox/plots/networks.ipynb #cdf33c86
-def _draw_block(axes: Axes, x: float, steps: Sequence[str], side: int) -> float:
-    """Steps with their residual connections, which pass on the left (`side` -1) or right. Returns its top."""
+_LEFT = -1
+_RIGHT = 1
+
+
+def _draw_embedding(axes: Axes, x: float, tokens: Sequence[str], colour: str) -> None:
+    draw_tokens(axes, tokens, colour, left=x - 1.5, level=0.15)
+    _arrow(axes, (x, 0.45), (x, 0.8))
+    _box(axes, (x, 1.1), 3.3, "embedding + position")
+
+
+def _draw_block(axes: Axes, x: float, name: str, steps: Sequence[str], side: int) -> float:
+    """Draw a block's steps, whose residual connections pass on one `side`. Returns the level of its top."""
     level = 1.45
     for step in steps:
         _arrow(axes, (x, level), (x, level + 0.55))
         _box(axes, (x, level + 0.85), 3.3, f"norm, {step}")
-        edge, plus = x + 1.95 * side, level + 1.55
+        edge = x + 1.95 * side
+        plus = level + 1.55
         _arrow(axes, (x, level + 0.25), (edge, level + 0.25), (edge, plus), (x + 0.13 * side, plus))
         axes.plot([x, x], [level + 1.15, plus], color="black", linewidth=1)
         circle = {"boxstyle": "circle,pad=0.05", "facecolor": "white"}
         axes.text(x, plus, "+", ha="center", va="center", fontsize=9, bbox=circle)
         level = plus
-    frame = FancyBboxPatch((x - 2.15, 1.58), 4.3, level - 1.3, boxstyle="round,pad=0", fill=False)
-    axes.add_patch(frame).set(edgecolor=GREY, linestyle="--")
+    _dashed_frame(axes, (x - 2.15, 1.58), 4.3, level - 1.3)
     _arrow(axes, (x, level), (x, level + 0.65))
+    axes.text(x + 2.45 * side, 3.2, f"{name} block, repeated", rotation=90, ha="center", va="center")
     return level + 0.65
 
 # %% ../../nbs/toolbox/plots/networks.ipynb #ad37debc
 def draw_transformer(axes: Axes) -> None:
-    columns = [
-        ("encoder", 0.0, -1, ["Ada", "found", "Gus"], BLUE, ["self-attention"]),
-        ("decoder", 5.6, 1, ["START", "agent", "("], ORANGE, ["causal self-attention", "cross-attention"]),
-    ]
-    tops = []
-    for name, x, side, tokens, colour, steps in columns:
-        draw_tokens(axes, tokens, colour, left=x - 1.5, level=0.15)
-        _arrow(axes, (x, 0.45), (x, 0.8))
-        _box(axes, (x, 1.1), 3.3, "embedding + position")
-        tops.append(_draw_block(axes, x, [*steps, "feed-forward"], side))
-        axes.text(x + 2.45 * side, 3.2, f"{name} block, repeated", rotation=90, ha="center", va="center")
-    _box(axes, (0, tops[0] + 0.3), 3.3, "norm: the encodings", BLUE)
-    _arrow(axes, (1.65, tops[0] + 0.3), (2.8, tops[0] + 0.3), (2.8, 3.85), (3.95, 3.85), colour=BLUE)
-    axes.text(2.5, tops[0] + 0.4, "keys and\nvalues", ha="center", va="bottom", color=BLUE, fontsize=9)
-    _box(axes, (5.6, tops[1] + 0.3), 3.3, "norm, softmax over words")
-    _arrow(axes, (5.6, tops[1] + 0.6), (5.6, tops[1] + 0.95))
-    draw_tokens(axes, ["find"], ORANGE, left=5.1, level=tops[1] + 1.25)
-    axes.set(xlim=(-2.8, 8.4), ylim=(-0.2, tops[1] + 1.6))
+    """Draw the encoder and the decoder of a pre-norm Transformer, as it predicts one token."""
+    _draw_embedding(axes, 0.0, _SOURCE, BLUE)
+    encoder_top = _draw_block(axes, 0.0, "encoder", ["self-attention", "feed-forward"], _LEFT)
+    _draw_embedding(axes, 5.6, _PREFIX, ORANGE)
+    decoder_steps = ["causal self-attention", "cross-attention", "feed-forward"]
+    decoder_top = _draw_block(axes, 5.6, "decoder", decoder_steps, _RIGHT)
+
+    encodings = encoder_top + 0.3
+    _box(axes, (0, encodings), 3.3, "norm: the encodings", BLUE)
+    _arrow(axes, (1.65, encodings), (2.8, encodings), (2.8, 3.85), (3.95, 3.85), colour=BLUE)
+    axes.text(2.5, encoder_top + 0.4, "keys and\nvalues", ha="center", va="bottom", color=BLUE, fontsize=9)
+
+    _box(axes, (5.6, decoder_top + 0.3), 3.3, "norm, softmax over words")
+    _arrow(axes, (5.6, decoder_top + 0.6), (5.6, decoder_top + 0.95))
+    draw_tokens(axes, [_NEXT_TOKEN], ORANGE, left=5.1, level=decoder_top + 1.25)
+    axes.set(xlim=(-2.8, 8.4), ylim=(-0.2, decoder_top + 1.6))
 
 # %% ../../nbs/toolbox/plots/networks.ipynb #8f659820
+_BAR_HEIGHT = 4  # of the probability 1
+
+
+def _draw_bars(
+    axes: Axes, tokens: Sequence[str], probabilities: Sequence[float], colour: str, start: Point, title: str
+) -> list[float]:
+    """Draw a row of tokens with a bar over each and a title below. Returns the middle of each token."""
+    left, level = start
+    middles = draw_tokens(axes, tokens, colour, left, level)
+    heights = [_BAR_HEIGHT * probability for probability in probabilities]
+    axes.bar(middles, heights, 0.6, bottom=level + 0.35, color=colour)
+    axes.text(left + len(tokens) / 2, level - 0.7, title, ha="center", va="center")
+    return middles
+
+
 def draw_copy_head(axes: Axes, words: Mapping[str, float], source: Sequence[tuple[str, float]]) -> None:
-    """From the score of each word and of each source position, with the bars to scale."""
-    total = sum(map(math.exp, [*words.values(), *(score for _, score in source)]))
+    """Draw the copy mechanism to scale, from the score of each word and of each source position."""
+    source_words = [word for word, _ in source]
+    scores = [*words.values(), *(score for _, score in source)]
+    total = sum(math.exp(score) for score in scores)
     written = [math.exp(score) / total for score in words.values()]
     pointed = [math.exp(score) / total for _, score in source]
-    copied = [sum(p for p, (at, _) in zip(pointed, source, strict=True) if at == word) for word in words]
-    first, second = (2.6, 3.0), (3.6, 0.0)
-    for names, shares, colour, (left, level), title in [
-        (list(words), written, ORANGE, first, "write a word: $h \\cdot e_w$"),
-        ([word for word, _ in source], pointed, BLUE, second, "point at a position: $u_j$"),
-        (list(words), written, ORANGE, (9.2, 1.2), "add up by word: $p(w)$"),
-    ]:
-        middles = draw_tokens(axes, names, colour, left, level)
-        axes.bar(middles, [4 * share for share in shares], 0.6, bottom=level + 0.35, color=colour)
-        axes.text(left + len(names) / 2, level - 0.7, title, ha="center", va="center")
-    axes.bar(middles, [4 * p for p in copied], 0.6, bottom=[1.55 + 4 * p for p in written], color=BLUE)
-    frame = FancyBboxPatch((2.3, -1.15), 5.6, 5.5, boxstyle="round,pad=0", fill=False)
-    axes.add_patch(frame).set(edgecolor=GREY, linestyle="--")
+    copied: dict[str, float] = dict.fromkeys([*words, *source_words], 0.0)
+    for word, probability in zip(source_words, pointed, strict=True):
+        copied[word] += probability
+
+    writing_row = (2.6, 3.0)
+    pointing_row = (3.6, 0.0)
+    _draw_bars(axes, list(words), written, ORANGE, writing_row, "write a word: $h \\cdot e_w$")
+    _draw_bars(axes, source_words, pointed, BLUE, pointing_row, "point at a position: $u_j$")
+    middles = _draw_bars(axes, list(words), written, ORANGE, (9.2, 1.2), "add up by word: $p(w)$")
+    bar_tops = [1.55 + _BAR_HEIGHT * probability for probability in written]
+    axes.bar(middles, [_BAR_HEIGHT * copied[word] for word in words], 0.6, bottom=bar_tops, color=BLUE)
+
+    _dashed_frame(axes, (2.3, -1.15), 5.6, 5.5)
     axes.text(5.1, 4.45, "one softmax", ha="center", va="bottom")
     _box(axes, (0.6, 1.5), 1.6, "decoder\nstate $h$", ORANGE, height=1)
-    for (left, level), right, colour in [(first, 7.6, ORANGE), (second, 6.6, BLUE)]:
+    for (left, level), right, colour in [(writing_row, 7.6, ORANGE), (pointing_row, 6.6, BLUE)]:
         _arrow(axes, (1.4, 1.5), (1.85, 1.5), (1.85, level), (left, level))
         _arrow(axes, (right, level), (8.2, level), (9.15, 1.2 + (level - 1.5) / 8), colour=colour)
     axes.set(xlim=(-0.3, 14.3), ylim=(-1.3, 4.9))
 
 # %% ../../nbs/toolbox/plots/networks.ipynb #147080c9
 def _draw_stack(axes: Axes, left: float, tokens: Sequence[tuple[str, str]], name: str, colour: str) -> None:
-    """(token, colour) pairs, the layers that read them, and the state of each."""
-    for place, (token, side) in enumerate(tokens):
-        [x] = draw_tokens(axes, [token], side, left + place)
+    """Draw (token, colour) pairs, the layers that read them, and the state of each."""
+    for place, (token, token_colour) in enumerate(tokens):
+        [x] = draw_tokens(axes, [token], token_colour, left + place)
         _arrow(axes, (x, 0.3), (x, 0.8))
         _arrow(axes, (x, 2.0), (x, 2.4))
-        axes.plot(x, 2.6, "o", color=side, markersize=10)
+        axes.plot(x, 2.6, "o", color=token_colour, markersize=10)
     _box(axes, (left + len(tokens) / 2, 1.4), len(tokens) - 0.1, name, colour, height=1.2)
 
 
 def draw_transformer_and_dangle(axes: Axes) -> None:
-    source = [(word, BLUE) for word in ("Ada", "found", "Gus")]
-    prefix = [(word, ORANGE) for word in ("START", "agent", "(")]
+    """Draw one decoding step of a Transformer, and the same step of DANGLE beside it."""
+    source = [(word, BLUE) for word in _SOURCE]
+    prefix = [(word, ORANGE) for word in _PREFIX]
     _draw_stack(axes, 0, source, "encoder\nruns once", GREY)
     _draw_stack(axes, 3.8, prefix, "decoder\none new token a step", GREY)
     axes.plot([0.5, 2.5], [2.6, 2.6], color=BLUE, linewidth=1)
     _arrow(axes, (2.5, 2.6), (3.35, 2.6), (3.35, 1.4), (3.85, 1.4), colour=BLUE)
     axes.text(1.5, 2.95, "the same at every step", ha="center", color=BLUE, fontsize=9)
-    _draw_stack(
-        axes,
-        7.9,
-        [*source, *prefix, ("[PH]", RED)],
-        "encoder, in which all see all\nruns again at every step",
-        RED,
-    )
+
+    context = [*source, *prefix, ("[PH]", RED)]
+    _draw_stack(axes, 7.9, context, "encoder, in which all see all\nruns again at every step", RED)
     axes.text(9.4, 2.95, "new at every step", ha="center", color=BLUE, fontsize=9)
-    for x, middle, title in [(6.3, 3.4, "Transformer"), (14.4, 11.4, "DANGLE")]:
-        _arrow(axes, (x, 2.8), (x, 3.3))
-        draw_tokens(axes, ["find"], ORANGE, x - 0.5, 3.6)
+
+    for last_state, middle, title in [(6.3, 3.4, "Transformer"), (14.4, 11.4, "DANGLE")]:
+        _arrow(axes, (last_state, 2.8), (last_state, 3.3))
+        draw_tokens(axes, [_NEXT_TOKEN], ORANGE, last_state - 0.5, 3.6)
         axes.text(middle, 4.1, title, ha="center", fontsize=11)
     axes.plot([7.35, 7.35], [-0.3, 4.4], color=tint(GREY, 0.5), linewidth=1)
     axes.set(xlim=(-0.1, 15), ylim=(-0.4, 4.5))
