@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import pytest
 from conftest import ROOT
 
-from compgen.book.checker import _STEPS, check
+from compgen.book.checker import STEPS, check
 from compgen.errors import UserError
 
 FOLDER = ROOT / "nbs" / "assignments"
@@ -33,13 +33,14 @@ def solved(name, old="", new=""):
     if old:
         code, count = re.subn(r"\s+".join(map(re.escape, old.split())), lambda _: new, code)
         assert count, f"the solutions no longer say {old!r}"
-    exec(code, variables := {})
+    variables = {}
+    exec(code, variables)
     return {step: variables[step] for step in points(name)}
 
 
 def test_the_assignments_list_every_step_with_the_checkers_points():
     listed = {step: worth for name in NAMES for step, worth in points(name).items()}
-    assert listed == {step: worth for step, (worth, _) in _STEPS.items()}
+    assert listed == {name: step.points for name, step in STEPS.items()}
     assert [sum(points(name).values()) for name in NAMES] == [60] * 5
 
 
@@ -83,30 +84,31 @@ def test_the_starters_run_outside_a_clone_and_earn_nothing(tmp_path):
 
 # A step, a piece of its solution, what a student might write instead, and words of the hint.
 MISTAKES = [
-    ("compounds", "for child in children), Counter", "for child in ()), Counter", "start at the root"),
+    ("compounds", "for child in children:", "for child in ():", "start at the root"),
     ("compounds", "(word, place, *rest)", "(word, *rest)", "child's place"),
     ("compounds", "enumerate(children)", "enumerate(children, 1)", "Off by one"),
     ("compounds", "if size == 1:", "if size == 1 or not children:", "reaches a leaf"),
-    ("divergence", "side / side.sum(-1, keepdims=True)", "side", "its own sum"),
-    ("divergence", "return 1 - (", "return (", "a similarity"),
+    ("divergence", "counts / counts.sum(-1, keepdims=True)", "counts", "its own sum"),
+    ("divergence", "return 1 - terms", "return terms", "a similarity"),
     ("divergence", "p**alpha * q ** (1 - alpha)", "q**alpha * p ** (1 - alpha)", "swapped"),
-    ("divergence", "p**alpha * q ** (1 - alpha)", "q * (p / q) ** alpha", "count of zero"),
-    ("divergence", "* (p > 0)", "", "in the limit"),
-    ("divergence", "side.sum(-1, keepdims=True)", "side.sum()", "last axis"),
+    ("divergence", "return 1 - terms.sum(-1)",
+     "return 1 - (q * (p / q) ** alpha).sum(-1)", "count of zero"),
+    ("divergence", "np.where(p > 0, terms, 0)", "terms", "in the limit"),
+    ("divergence", "counts.sum(-1, keepdims=True)", "counts.sum()", "last axis"),
     ("swap_search", "value >= best", "value <= best", "maximized"),
     ("swap_search", "value >= best", "value > best", "ties"),
-    ("swap_search", "best, held = value, tried", "best = value", "drifted"),
-    ("swap_search", "best, held = value, tried", "held = tried", "below the best"),
-    ("swap_search", "objective(whole - tried, tried)",
-     "objective(tried, whole - tried)", "Train comes first"),
+    ("swap_search", "test_totals = tried", "pass", "drifted"),
+    ("swap_search", "best = value", "pass", "below the best"),
+    ("swap_search", "objective(totals - tried, tried)",
+     "objective(tried, totals - tried)", "Train comes first"),
     ("swap_search", "order = generator.sample", "order = __import__('random').sample", "from `generator`"),
     ("accuracy_by_novelty", "100 * np.mean", "np.mean", "percentages"),
     ("accuracy_by_novelty", "compounds(tree, 2)", "compounds(tree, 1)", "unseen atoms"),
-    ("ablation_mask", "(earlier | prefix_reads_ahead)", "True", "leaks the future"),
-    ("ablation_mask", "<= places[:, None]", "<= places[:, None] + 1", "leaks the future"),
-    ("ablation_mask", "| (places[None, :] == places[:, None])", "", "Padding attends"),
-    ("ablation_mask", "& source_reads_prefix", "", "source position 0 must not"),
-    ("ablation_mask", "return to_source |", "return ~(to_source | within | across) #", "negated"),
+    ("ablation_mask", "if not prefix_reads_ahead:", "if False:", "leaks the future"),
+    ("ablation_mask", "key <= query", "key <= query + 1", "leaks the future"),
+    ("ablation_mask", "| (key == query)", "", "Padding attends"),
+    ("ablation_mask", "if source_reads_prefix:", "if True:", "source position 0 must not"),
+    ("ablation_mask", "return mask | (key == query)", "return ~mask", "negated"),
     ("reach", "reached | (mask", "(mask", "residual"),
     ("reach", "range(layers)", "range(layers + 1)", "one layer more"),
     ("reach", "mask.float() @", "mask.float().T @", "transposed"),
@@ -121,8 +123,8 @@ MISTAKES = [
     ("extend", "reach(mask, depth)", "reach(mask, len(layers))", "from the cache"),
     ("extend", "layer(states[-1],", "layer(states[0],", "new states of the layer below"),
     ("log_partition", ".logsumexp(0)", ".max()", "a max stands where a sum"),
-    ("log_partition", "inside(j, k, (1 - o,))", "inside(j, k, (0, 1))", "Every tree takes part"),
-    ("log_partition", "(0, 1)) + inside(j, k, (1 - o,))", "(1 - o,)) + inside(j, k, (0, 1))", "wrong child"),
+    ("log_partition", "inside(j, k, (1 - o,))", "inside(j, k, EITHER)", "Every tree takes part"),
+    ("log_partition", "EITHER) + inside(j, k, (1 - o,))", "(1 - o,)) + inside(j, k, EITHER)", "wrong child"),
     ("log_partition", "inside(0, len(scores) - 1,", "inside(0, len(scores) - 2,", "Off by one in a span"),
     ("log_partition", "inside(0, len(scores) - 1,", "inside(0, len(scores),", "Off by one in a span"),
     ("log_partition", "scores[i, j, k, o] + inside",
@@ -130,28 +132,26 @@ MISTAKES = [
     ("log_partition", "new_zeros(())", "new_tensor(len(allowed)).log()", "counted twice"),
     ("log_partition", ".logsumexp(0)", ".exp().sum().log()", "overflow"),
     ("log_partition", ".logsumexp(0)", ".logsumexp(0).detach()", "cut the gradient"),
-    ("best_order", "second + first if o else first + second",
-     "first + second if o else second + first", "swapped"),
-    ("best_order", "return best(0, len(scores) - 1, (0, 1))[1]",
-     "return torch.tensor(best(0, len(scores) - 1, (0, 1))[1]).argsort()", "slot of each token"),
-    ("expected_crossings", "* (j - i) * (k - j)", "", "inverted nodes"),
+    ("best_order", "if o == STRAIGHT", "if o == INVERTED", "swapped"),
+    ("best_order", "return order", "return torch.tensor(order).argsort()", "slot of each token"),
+    ("expected_crossings", "* pairs_joined(len(scores) - 1)", "", "inverted nodes"),
     ("expected_crossings", "if len(scores) == 2:", "if False:", "One token"),
-    ("entropy", "log_partition(scores) - (marginals", "-(marginals", "less log Z"),
-    ("carve", "words, wanted, kept, place =", "return text.replace(phrase, '_'); _ =", "whole words"),
-    ("carve", "len(wanted) if matches else 1", "1", "one hole"),
+    ("entropy", "log_partition(scores) - expected_score", "-expected_score", "less log Z"),
+    ("carve", "wanted = phrase.split()", "return text.replace(phrase, '_')", "whole words"),
+    ("carve", "place += len(wanted)", "place += 1", "one hole"),
     ("templates", "range(len(words) + 1)", "range(len(words))", "Off by one"),
-    ("recombine", "if example[0] not in known", "", "new examples only"),
-    ("recombine", "example[0] not in known", "example not in examples", "source is already known"),
-    ("recombine", "other[1])", "other[1], 1)", "every hole"),
+    ("recombine", "if source not in known", "", "new examples only"),
+    ("recombine", "source not in known", "(source, target) not in examples", "source is already known"),
+    ("recombine", '"_", target_span)', '"_", target_span, 1)', "every hole"),
     ("translations", "+= math.prod", "= math.prod", "where a sum should be"),
-    ("translations", "math.prod(count for _, count in choice)", "1", "multiply"),
-    ("translations", "if rule[0] == category", "", "own category"),
+    ("translations", "math.prod(counts)", "1", "multiply"),
+    ("translations", "if rule_category != category:", "if False:", "own category"),
     ("translations", "chart(start, 0, len(words))", "chart(start, 0, len(words) - 1)", "Off by one"),
     ("localism", '.split(" after ")[::-1]', '.split(" after ")', "carried out first"),
     ("localism", "whole.split() == first.split() + second.split()",
      "whole == f'{first} {second}'", "may be empty"),
     ("permutation_test", "return abs(", "return (", "one-sided"),
-    ("permutation_test", ">= gap(range(len(first))) - 1e-9", "> gap(range(len(first)))", "never 0"),
+    ("permutation_test", ">= observed - 1e-9", "> observed", "never 0"),
     ("permutation_test", "- 1e-9", "", "Rounding"),
     ("permutation_test", ".mean() - np.delete(pooled, chosen).mean()",
      ".sum() - np.delete(pooled, chosen).sum()", "different sizes"),
@@ -159,7 +159,7 @@ MISTAKES = [
     ("holm", "max(highest,", "max(0,", "running maximum"),
     ("holm", "adjusted[place]", "adjusted[rank]", "order in which they came"),
     ("holm", "min(1.0, highest)", "highest", "at most 1"),
-    ("bootstrap", "table[resampled(len(table))]", "table", "seeds too"),
+    ("bootstrap", "table[rows]", "table", "seeds too"),
     ("bootstrap", "[:, columns]", "[:, resampled(len(columns))]", "same resampled examples"),
     ("bootstrap", "generator.integers(count, size=count)",
      "generator.permutation(count)", "with replacement"),
@@ -180,7 +180,7 @@ def test_a_common_mistake_gets_its_hint(step, old, new, hint):
 
 @pytest.mark.parametrize("result", [None, 0, "text", [], {}, set(), [[None]]], ids=repr)
 def test_a_result_of_the_wrong_kind_is_reported_and_not_raised(result):
-    for step in _STEPS:
+    for step in STEPS:
 
         def answer(*_):
             return result

@@ -16,15 +16,22 @@ from ..plots.diagrams import Tree
 from ..tasks.base import Example, Task
 
 # %% ../../nbs/toolbox/book/robot.ipynb #1d579b94
-_VERBS, _PLACES = ("hop", "spin", "wave", "dig", "clap"), ("barn", "hill", "pond", "raft")
-_ORDERS = {
-    "to": (1, 0), "from": (0, 1), "around": (1, 0, 1),
-    "twice": (0, 0), "thrice": (0, 0, 0), "then": (0, 1), "after": (1, 0),
-}  # fmt: skip
+_VERBS = ("hop", "spin", "wave", "dig", "clap")
+_PLACES = ("barn", "hill", "pond", "raft")
+_CHILDREN_IN_TARGET = {  # for each word that has children, the order in which their actions are written
+    "to": (1, 0),
+    "from": (0, 1),
+    "around": (1, 0, 1),
+    "twice": (0, 0),
+    "thrice": (0, 0, 0),
+    "then": (0, 1),
+    "after": (1, 0),
+}
+_MOST_COMMANDS = 20_000  # the language is finite, and its last commands take very long to draw
 
 
 def spell(tree: Tree) -> str:
-    """The words of a command: its source."""
+    """Return the words of a command: its source."""
     if isinstance(tree, str):
         return tree
     word, first, *rest = tree
@@ -32,35 +39,43 @@ def spell(tree: Tree) -> str:
 
 
 def interpret(tree: Tree) -> str:
-    """The actions of a command: its target."""
+    """Return the actions of a command: its target."""
     if isinstance(tree, str):
         return tree.upper()
     word, *children = tree
-    return " ".join(interpret(children[place]) for place in _ORDERS[word])
+    return " ".join(interpret(children[place]) for place in _CHILDREN_IN_TARGET[word])
 
 
-def commands(count: int, seed: int = 0) -> list[Tree]:
-    """`count` different commands, drawn from the top down. Short ones are the likeliest."""
-    require(count <= 20_000, f"ask for at most 20,000 commands, not {count:,}")
-    choose, found = random.Random(seed).choice, dict[Tree, None]()
+def _random_phrase(generator: random.Random) -> Tree:
+    verb = generator.choice(_VERBS)
+    preposition = generator.choice(["", "to", "from", "around"])
+    repetition = generator.choice(["", "twice", "thrice"])
+    move = (preposition, verb, generator.choice(_PLACES)) if preposition else verb
+    return (repetition, move) if repetition else move
 
-    def phrase() -> Tree:
-        verb, link, repeat = (
-            choose(_VERBS),
-            choose(["", "to", "from", "around"]),
-            choose(["", "twice", "thrice"]),
-        )
-        move = (link, verb, choose(_PLACES)) if link else verb
-        return (repeat, move) if repeat else move
 
+def _random_command(generator: random.Random) -> Tree:
+    conjunction = generator.choice(["", "then", "after"])
+    if not conjunction:
+        return _random_phrase(generator)
+    return (conjunction, _random_phrase(generator), _random_phrase(generator))
+
+
+def commands(count: int) -> list[Tree]:
+    """Return `count` different commands, the same at every call. Short ones tend to come first."""
+    require(count <= _MOST_COMMANDS, f"ask for at most {_MOST_COMMANDS:,} commands, not {count:,}")
+    generator = random.Random(0)
+    found: dict[Tree, None] = {}  # a set that keeps its order
     while len(found) < count:
-        link = choose(["", "then", "after"])
-        found[(link, phrase(), phrase()) if link else phrase()] = None
+        found[_random_command(generator)] = None
     return list(found)
 
 # %% ../../nbs/toolbox/book/robot.ipynb #4fee0f43
 class _Pairs(Task):
-    name, splits = "robot", ("train",)
+    """A task whose one split is a list of (source, target) pairs."""
+
+    name = "robot"
+    splits = ("train",)
 
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
         self.pairs = pairs
