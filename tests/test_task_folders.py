@@ -1,4 +1,4 @@
-"""task.toml and its options, parallel files, several references, further splits, and files of predictions."""
+"""task.toml and its options, shards and parallel files, several references, and further splits."""
 
 import json
 
@@ -63,6 +63,22 @@ SAID = {
         'files.train = ["a", "b", "c"]',
         [("x", "y", "", "z")],
     ),
+    "listed shards": (
+        {"a.tsv": "source\ttarget\nv\tw\n", "b.tsv": "x\ty\n"},
+        'files.train = ["a.tsv", "b.tsv"]',
+        [("v", "w", ""), ("x", "y", "")],
+    ),
+    "listed shards of SCAN": (
+        {"a.txt": "IN: v OUT: w\n", "b.txt": "IN: x OUT: y\n"},
+        'files.train = ["a.txt", "b.txt"]',
+        [("v", "w", ""), ("x", "y", "")],
+    ),
+    "parallel files called tables": (
+        {"a.tsv": "x\n", "b.tsv": "y\n"},
+        'files.train = ["a.tsv", "b.tsv"]',
+        [("x", "y", "")],
+    ),
+    "a table beside its workbook": ({"train.tsv": "the owl\tdie Eule\n", "train.xlsx": ""}, "", OWL),
     "reference columns": (
         {"train.tsv": "target_2\tsource\ttarget\nz\tx\ty\n\tv\tw\n"},
         "",
@@ -123,6 +139,47 @@ def test_parallel_files_that_may_be_out_of_step_or_reversed_are_refused(cli, tmp
     assert_refused(cli("data", write_files(tmp_path, files)), cause)
 
 
+@pytest.mark.parametrize(
+    "name", ["{split}-{shard}.jsonl", "data/{split}-{shard}-9f3c.jsonl", "{split}/data-{shard}.jsonl"]
+)
+def test_a_hugging_face_folder_is_read_with_all_its_shards(cli, tmp_path, name):
+    shards = [
+        ("train", "00001-of-00002", "b"),
+        ("train", "00000-of-00002", "a"),
+        ("validation", "00000-of-00001", "c"),
+    ]
+    paths = []
+    for split, shard, source in shards:
+        path = tmp_path / name.format(split=split, shard=shard)
+        write_files(path.parent, {path.name: json.dumps({"source": source, "target": "x"})})
+        paths.append(path)
+    assert rows(tmp_path) == [("a", "x", ""), ("b", "x", "")]
+    assert rows(tmp_path, "dev") == [("c", "x", "")]
+    paths[0].unlink()
+    assert_refused(cli("data", tmp_path), "one of 2 shards")
+
+
+def test_a_folder_of_tasks_points_to_one_of_them(cli, tmp_path):
+    write_files(tmp_path / "en", {"train.tsv": "a\tb\n"})
+    assert_refused(cli("data", tmp_path), f"such as {tmp_path / 'en'}")
+
+
+def test_a_copy_of_a_task_can_leave_text_as_it_is(tmp_path):
+    task = get_task(write_files(tmp_path, {"train.tsv": "e\u0301\tb\n"}))
+    assert task.without_normalizing().load("train")[0].source == "e\u0301"
+    assert task.load("train")[0].source == "é"
+
+
+def test_a_rewritten_task_keeps_its_tokens_and_metrics_but_not_its_columns(tmp_path):
+    keys = 'source = "b"\ntarget = "a"\ntokens = "bpe"\nbpe_size = 50\nmetrics = ["chrf"]'
+    task = get_task(write_files(tmp_path / "old", {"train.csv": "a,b\nx,y\n", "task.toml": keys}))
+    write_task(tmp_path / "new", {"train": task.load("train")}, task.options_to_keep())
+    written = get_task(tmp_path / "new")
+    assert written.load("train") == [Example("y", "x")]
+    assert written.token_settings == {"tokens": "bpe", "bpe_size": 50}
+    assert written.metric_names == ("chrf",)
+
+
 def test_further_splits_are_scored_and_a_file_that_is_not_read_gets_a_word(cli, task_folder, tmp_path):
     write_files(
         task_folder, dict.fromkeys(["gen_deep.tsv", "valid.tsv", "hard.tsv", "train_small.tsv"], "a b\tb a\n")
@@ -144,37 +201,6 @@ def test_a_written_task_reads_back_whatever_its_text(tmp_path):
     write_task(tmp_path, splits)
     task = get_task(tmp_path)
     assert {split: task.load(split) for split in task.splits} == splits
-
-
-TABLES = {
-    "plain": 'X\n\nsay "Z"\nwrong\n',
-    "decomposed": 'X\n\nsay "Z"\nE\u0301\n\n\n',
-    "whole": 'x\tX\tX\t\ny\tY\t\t\nz\tsay "Z"\tsay "Z"\t\ne\tÉ\twrong\t\n',
-    "trimmed and sorted": 'e\tÉ\twrong\nx\tX\tX\ny\tY\nz\tsay "Z"\tsay "Z"\n',
-    "as CSV": 'x;X;X\ny;Y;\nz;"say ""Z""";"say ""Z"""\ne;É;wrong\n',
-    "from a spreadsheet": "source\ttarget\tprediction\n"
-    'z\t"say ""Z"""\t"say ""Z"""\ny\tY\t\nx\tX\tX\ne\tÉ\twrong\n',
-}
-
-
-@pytest.mark.parametrize("name", TABLES)
-def test_predictions_score_the_same_after_an_editor_or_a_spreadsheet(cli, tmp_path, name):
-    write_files(tmp_path, {"test.tsv": 'x\tX\ny\tY\nz\tsay "Z"\ne\tÉ\n', "out.tsv": TABLES[name]})
-    outcome = cli("score", tmp_path, tmp_path / "out.tsv", "--split", "test", "--json")
-    assert json.loads(outcome.out)["exact_match"] == (75 if name == "decomposed" else 50)
-
-
-@pytest.mark.parametrize(
-    ("table", "cause"),
-    [
-        ("x\tX\tX\nx\tX\tX\n", "no row for the source 'y'"),
-        ("x\tX\ny\tY\n", "no third one"),
-        ("X\tx\tX\nY\ty\tY\n", "in that order"),
-    ],
-)
-def test_a_table_of_predictions_that_does_not_fit_is_refused(cli, tmp_path, table, cause):
-    write_files(tmp_path, {"test.tsv": "x\tX\ny\tY\n", "out.tsv": table})
-    assert_refused(cli("score", tmp_path, tmp_path / "out.tsv", "--split", "test"), cause)
 
 
 def test_leakage_keeps_vowel_signs_and_gives_a_target_one_template():

@@ -1,35 +1,89 @@
 """A user's table reads the same however it was saved, or gets an error that points at the line."""
 
 import csv
+import datetime
 import gzip
 import io
 import json
+import re
+import shlex
+import tracemalloc
 import unicodedata
+import warnings
 
+import openpyxl
+import pyarrow
+import pyarrow.parquet
 import pytest
-from conftest import assert_refused
+from conftest import assert_refused, write_files
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from compgen.errors import CompgenWarning
+from compgen.errors import CompgenWarning, UserError
 from compgen.models.vocabulary import SPECIALS, Vocabulary
+from compgen.tasks import lines
 from compgen.tasks.lookup import get_task
+from compgen.tasks.readers import read_examples
 
 ROWS = [('"hi" she said', "say ( she , hi ) ; done"), ("# 007", "null"), ("null", "007"), ("河 é", '"open')]
 TSV = "".join(f"{source}\t{target}\n" for source, target in ROWS)
 
 
+RECORDS = [{"source": source, "target": target} for source, target in ROWS]
+COLUMNS = {"source": [source for source, _ in ROWS], "target": [target for _, target in ROWS]}
+
+
 def as_csv(rows, delimiter=","):
-    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
     return text.getvalue()
 
 
+def as_json_lines(records):
+    return "\n".join(json.dumps(record) for record in records)
+
+
+def as_workbook(**sheets):
+    workbook = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = workbook.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    content = io.BytesIO()
+    workbook.save(content)
+    return content.getvalue()
+
+
+def as_parquet(records):
+    content = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), content)
+    return content.getvalue()
+
+
+def as_arrow(records):
+    content = io.BytesIO()
+    table = pyarrow.Table.from_pylist(records)
+    with pyarrow.ipc.new_stream(content, table.schema) as stream:
+        stream.write_table(table)
+    return content.getvalue()
+
+
+def chat(*contents, roles=("user", "assistant")):
+    turns = zip(roles, contents, strict=True)
+    return {"messages": [{"role": role, "content": content} for role, content in turns]}
+
+
+def pairs(examples):
+    return [(example.source, example.target) for example in examples]
+
+
+WITH_SYSTEM = ("system", "user", "assistant")
 FORMS = {
     "plain.tsv": TSV,
     "bom.tsv": TSV.encode("utf-8-sig"),
     "crlf.tsv": TSV.replace("\n", "\r\n"),
     "cr.tsv": TSV.replace("\n", "\r"),
     "utf16.tsv": TSV.replace("\n", "\r\n").encode("utf-16"),
-    "utf16-no-mark.tsv": TSV.encode("utf-16-be"),
-    "utf32.tsv": TSV.encode("utf-32"),
     "joined.tsv": "".join(f"\ufeffsource\ttarget\n{line}\n" for line in TSV.splitlines()),
     "doubled-cr.tsv": TSV.replace("\n", "\r\r\n"),
     "decomposed.tsv": unicodedata.normalize("NFD", TSV),
@@ -47,7 +101,35 @@ FORMS = {
     "plain.csv": as_csv(ROWS),
     "semicolons.csv": as_csv([("source", "target"), *ROWS], ";"),
     "declared.csv": "sep=;\n" + as_csv(ROWS, ";"),
-    "title.csv": "My data, second try\n,\n" + as_csv([("Source", "Target"), *ROWS]),
+    "title.csv": "My data\n,\n" + as_csv([("Source", "Target"), *ROWS]),
+    "spaces.csv": "source, target\n"
+    + "".join(", ".join(as_csv([[cell]]).strip() for cell in row) + "\n" for row in ROWS),
+    "by-columns.json": json.dumps(COLUMNS),
+    "pandas.json": json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}),
+    "pandas-index.json": json.dumps(dict(enumerate(RECORDS))),
+    "pandas-split.json": json.dumps({"columns": ["source", "target"], "index": [0, 1, 2, 3], "data": ROWS}),
+    "lists-with-header.jsonl": as_json_lines([("Input", "Output"), *ROWS]),
+    "chat.jsonl": as_json_lines(chat(*row) for row in ROWS),
+    "chat-with-system.json": json.dumps(
+        [chat("Parse.", *row, roles=WITH_SYSTEM) | {"source": "web"} for row in ROWS]
+    ),
+    "sharegpt.jsonl": as_json_lines(
+        {"conversations": [{"from": "human", "value": row[0]}, {"from": "gpt", "value": row[1]}]}
+        for row in ROWS
+    ),
+    "workbook.xlsx": as_workbook(
+        data=[
+            ["My data"],
+            [],
+            ["Target", "Source", "Seen"],
+            *([target, source, datetime.date(2020, 1, 2)] for source, target in ROWS),
+        ]
+    ),
+    "table.parquet": as_parquet(RECORDS),
+    "nested.parquet": as_parquet(
+        [{"id": 1, "translation": {"src": row[0].split(), "tgt": row[1]}} for row in ROWS]
+    ),
+    "stream.arrow": as_arrow(RECORDS),
     "padded.csv": as_csv([(*row, "", "") for row in ROWS]).encode("utf-16"),
     "objects.jsonl": "\n\n".join(
         json.dumps({"Output": target, "id": 1, "input": source}) for source, target in ROWS
@@ -62,6 +144,7 @@ def write(folder, name, content):
     return path
 
 
+@pytest.mark.filterwarnings("error::compgen.errors.CompgenWarning")
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_reads_the_same(tmp_path, name):
     write(tmp_path, name, FORMS[name])
@@ -81,7 +164,22 @@ def test_every_form_reads_the_same(tmp_path, name):
         ("x.tsv", "", 1, "no examples"),
         ("x.tsv", "source\ttarget\n", 1, "no examples"),
         ("x.tsv", "a\tb\tc\td\n", 1, "more than 3 columns"),
-        ("x.tsv", "a\tb\ncafé\tb\n".encode("latin-1"), 2, "UTF-8"),
+        ("x.tsv", "a\tb\ncafé\tb\n".encode("latin-1"), 2, "`encoding = "),
+        ("x.tsv", "привет\tb\n".encode("utf-16-le"), 1, "`encoding = "),
+        ("x.csv", "Q,A\nthe owl sang,sing ( owl )\n", 1, "looks like a header"),
+        ("x.csv", "输入,输出\n猫头鹰在树上唱歌,sing(owl)\n", 1, "looks like a header"),
+        ("x.tsv", "原文\t译文\n猫头鹰在树上唱歌\t貓頭鷹在樹上唱歌\n", 1, "looks like a header"),
+        ("x.tsv", "Dutch phrase\tWelsh phrase\nde uil\ty dylluan\n", 1, "looks like a header"),
+        ("x.tsv", "User says\tRobot does\nhop north and dig twice\tHOP DIG DIG\n", 1, "looks like a header"),
+        ("x.tsv", "en\tde\nowl\tEule\n", 1, "looks like a header"),
+        ("x.tsv", "q7\tthe owl\tbird\nq8\tthe jay\tbird\n", 1, "identifier"),
+        ("x.tsv", "f3a9\tthe owl\towl ( x )\n07bc\ta yak\tyak ( x )\n", 1, "identifier"),
+        ("x.jsonl", '[1, "the owl", "owl ( x )"]\n[2, "a yak", "yak ( x )"]', 1, "identifier"),
+        ("x.jsonl", json.dumps(chat("a", roles=["user"])), 1, "one turn"),
+        pytest.param(
+            "x.xlsx", as_workbook(a=[["a", "b"], ["c", datetime.date(2020, 1, 2)]]), 2, "a date", id="date"
+        ),
+        pytest.param("x.xlsx", as_workbook(a=[["a", "#NAME?"]]), 1, "an error", id="formula"),
         ("x.csv", 'source,target\n"a\nb",c\n"d,e\n', 4, "quotes"),
         ("x.csv", "source,target\na,f ( x , y )\n", 2, "more than 2 columns"),
         ("x.csv", "a,b\nc,f ( x , y )\n", 2, "more cells"),
@@ -115,21 +213,178 @@ def test_a_bad_file_is_refused_with_its_line(cli, tmp_path, name, content, line,
     assert_refused(cli("data", tmp_path), f"{path}:{line}:", cause)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("source", ["a", "一 上", "上三", "привет", "नमस्ते", "😀 #"])
-def test_an_encoding_is_known_whatever_script_the_file_starts_in(tmp_path, encoding, source):
-    write(tmp_path, "x.tsv", f"{source}\tb c\n".encode(encoding))
-    assert [(row.source, row.target) for row in get_task(tmp_path).load("train")] == [(source, "b c")]
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("x.xlsx", "a\tb\n", "not a readable workbook"),
+        ("x.xls", "a\tb\n", ".xls files are not read"),
+        ("x.parquet", "a\tb\n", "not a readable Parquet file"),
+        ("x.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("x.json", '{"source": ["a", "b"], "target": ["c"]}', "differ in length"),
+        ("x.json", json.dumps({"train": RECORDS, "test": RECORDS}), "its own file"),
+    ],
+)
+def test_a_file_that_is_not_what_its_name_says_is_refused_with_the_cause(cli, tmp_path, name, content, cause):
+    path = write(tmp_path, name, content)
+    assert_refused(cli("data", tmp_path), path, cause)
+
+
+OWL = ("the owl", "owl ( x )")
+YAK = ("a yak", "yak ( x )")
+NEED_A_HINT = {
+    "names": {"train.csv": as_csv([("id", "User says", "Gold parse"), (1, *OWL), (2, *YAK)])},
+    "one known name": {"train.csv": as_csv([("meaning", "sentence"), OWL[::-1], YAK[::-1]])},
+    "identifiers": {"train.tsv": as_csv([("ex-1", *OWL), ("ex-2", *YAK)], "\t")},
+    "keys": {"train.jsonl": as_json_lines({"nl": row[0], "mr": row[1], "id": 1} for row in (OWL, YAK))},
+    "sheets": {"train.xlsx": as_workbook(first=[OWL, YAK], second=[["notes"]])},
+    "other name": {"pairs.tsv": as_csv([OWL, YAK], "\t")},
+    "parts": {"train_a.tsv": "\t".join(OWL), "train_b.tsv": "\t".join(YAK)},
+    "text with tabs": {"train.txt": as_csv([OWL, YAK], "\t")},
+    "languages": {"train.en": f"{OWL[0]}\n{YAK[0]}", "train.lf": f"{OWL[1]}\n{YAK[1]}"},
+    "system messages": {
+        "train.jsonl": as_json_lines(chat(*row[0].split(), row[1], roles=WITH_SYSTEM) for row in (OWL, YAK))
+    },
+}
+
+
+@pytest.mark.parametrize("name", NEED_A_HINT)
+def test_a_hint_works_when_it_is_followed(cli, tmp_path, name):
+    write_files(tmp_path, NEED_A_HINT[name])
+    message = cli("data", tmp_path, "--split", "train").err
+    keys, flags = re.search(r"add (`.*?`) to task.toml \(or use (.*?)\)(?:\.|$)", message).groups()
+    expected = "the owl\towl ( x )\t\na yak\tyak ( x )\t\n"
+    assert cli("data", tmp_path, "--split", "train", *shlex.split(flags)).out == expected
+    write_files(tmp_path, {"task.toml": "\n".join(re.findall("`(.*?)`", keys))})
+    assert cli("data", tmp_path, "--split", "train").out == expected
+
+
+def test_a_file_by_itself_is_not_sent_to_task_toml(tmp_path):
+    path = write(tmp_path, "x.csv", "nl,mr\nthe owl,owl ( x )\n")
+    with pytest.raises(UserError, match="use --source nl --target mr") as refusal:
+        read_examples(path)
+    assert "task.toml" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.csv": "a\x1b[2J,b\x9b,input\nc,d,e\n", "task.toml": "header = true"},
+        {"train.tsv": "a\tb\n", "task.toml": 'files.dev = "\\u001b[2J"'},
+        {"train.tsv": "a\tb\n", "task.toml": 'files."\\u001b[2J" = "train.tsv"'},
+        {"train.tsv": "a\tb\n", "\x1b[2J.tsv": ""},
+        {"\x1b[2J.tsv": "a\tb\n"},
+    ],
+)
+def test_messages_spell_out_control_characters(cli, tmp_path, files):
+    message = cli("data", write_files(tmp_path, files)).err
+    assert "[2J" in message
+    assert message.replace("\n", "").isprintable()
+
+
+words = st.sampled_from(["run", "JUMP", "my data", "Q", "7", "f ( x )", "text", "output", "问题"])
+
+
+@settings(deadline=None, max_examples=400)
+@given(
+    above=st.lists(st.tuples(words, words), max_size=4),
+    header=st.sampled_from([None, ("source", "target"), ("left", "right")]),
+    below=st.lists(st.tuples(words, words), min_size=1, max_size=4),
+    separators=st.lists(st.sampled_from([",", ", "]), min_size=9, max_size=9),
+    options=st.sampled_from([{}, {"header": True}, {"header": False}, {"source": "left", "target": "right"}]),
+)
+def test_every_row_with_all_its_cells_is_read_or_named(
+    tmp_path_factory, above, header, below, separators, options
+):
+    # A number makes each row its own, so that none is a repeated header or stands in for another.
+    rows = [(f"{source} {number}", target) for number, (source, target) in enumerate(above + below)]
+    if header:
+        rows.insert(len(above), header)
+    text = "".join(separator.join(row) + "\n" for row, separator in zip(rows, separators, strict=False))
+    path = write(tmp_path_factory.getbasetemp(), "x.csv", text)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            read = pairs(read_examples(path, **options))
+        except UserError as error:
+            assert re.match(rf"{re.escape(str(path))}:\d+: ", str(error))
+            return
+    named = [re.search(r"csv:([\d, ]+): not read", str(warning.message)) for warning in caught]
+    named_lines = {int(line) for found in named if found for line in found[1].split(",")}
+    missing = [row for line, row in enumerate(rows, 1) if row not in read and line not in named_lines]
+    allowed = [[], [header]]
+    if options.get("header"):
+        allowed.append([rows[0]])
+    assert missing in allowed
+
+
+def test_spaces_after_the_commas_make_no_title(tmp_path):
+    path = write(tmp_path, "x.csv", "we said, it did\nhop, HOP\ndig, DIG\nspin, SPIN\n")
+    assert pairs(read_examples(path, header=True)) == [("hop", "HOP"), ("dig", "DIG"), ("spin", "SPIN")]
+
+
+def test_a_title_with_a_comma_is_skipped_with_a_word(tmp_path):
+    path = write(tmp_path, "x.csv", "My data, second try\nsource,target\nhop,HOP\n")
+    with pytest.warns(CompgenWarning, match="train.csv:1: not read"):
+        assert pairs(read_examples(path)) == [("hop", "HOP")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hop\tHOP\nhop twice\tHOP HOP\n",
+        "go\twent\nunderstand\tunderstood\n",
+        "猫\tcat\n狗\tdog\n",
+        "12\ttwelve\tsmall\n7\tseven\tsmall\n",
+        "the owl sang\tdie Eule sang\nthe yak ate all the hay\tder Yak fraß alles Heu\n",
+    ],
+)
+def test_a_first_row_like_the_others_is_an_example(tmp_path, text):
+    assert len(read_examples(write(tmp_path, "x.tsv", text))) == 2
+
+
+def test_a_workbook_gives_numbers_as_they_are_shown(tmp_path):
+    path = write(tmp_path, "x.xlsx", as_workbook(data=[["three", 3], ["a half", 0.5], ["yes", True]]))
+    assert [example.target for example in read_examples(path)] == ["3", "0.5", "TRUE"]
 
 
 @pytest.mark.parametrize("name", ["x.tsv", "x.tsv.gz"])
 def test_a_file_past_the_limit_is_refused(cli, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("compgen.tasks.lines._MOST_BYTES", 2_000_000)
+    monkeypatch.setattr("compgen.tasks.lines.MOST_BYTES", 2_000_000)
     for size, fine in [(2_000_000, True), (2_000_001, False)]:
         content = (b"a\t" + b"b" * 997 + b"\n") * 2000 + b"\n" * (size - 2_000_000)
         write(tmp_path, name, gzip.compress(content) if name.endswith("gz") else content)
         outcome = cli("data", tmp_path, "--json")
         assert outcome.out == '{"train": 2000}\n' if fine else "more than 2 MB" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "name", ["plain.tsv", "array.json", "table.parquet", "stream.arrow", "workbook.xlsx"]
+)
+def test_a_split_past_the_limit_of_rows_is_refused(cli, tmp_path, monkeypatch, name):
+    write(tmp_path, name, FORMS[name])
+    monkeypatch.setattr(lines, "MOST_ROWS", len(ROWS))
+    assert cli("data", tmp_path).status == 0
+    monkeypatch.setattr(lines, "MOST_ROWS", len(ROWS) - 1)
+    assert_refused(cli("data", tmp_path), "more than 3 rows")
+
+
+@pytest.mark.parametrize(
+    ("name", "line"), [("x.tsv", "{}\t{}\n"), ("x.csv", "{},{}\n"), ("x.jsonl", '["{}", "{}"]\n')]
+)
+def test_rows_take_so_little_memory_that_the_limits_fit_in_4_gb(tmp_path, monkeypatch, name, line):
+    count = 10_000
+    cell_size = lines.MOST_BYTES // lines.MOST_ROWS // 2
+    cells = [f"a {number}".ljust(cell_size - 1, "a") for number in range(count)]
+    path = write(tmp_path, name, "".join(line.format(cell, cell) for cell in cells))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(lines, "MOST_BYTES", 2 * path.stat().st_size)  # reading reserves as much
+    tracemalloc.start()
+    try:
+        assert len(read_examples(path.name)) == count
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak / count * lines.MOST_ROWS < 3.3e9
 
 
 def test_json_numbers_keep_their_spelling(tmp_path):
