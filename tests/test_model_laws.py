@@ -8,6 +8,7 @@ from conftest import NEURAL
 
 from compgen.errors import UserError
 from compgen.experiments.settings import Recipe
+from compgen.models.attention_maps import attention_of
 from compgen.models.base import Batch, pad
 from compgen.models.decoding import beam_search, greedy_search
 from compgen.models.vocabulary import PAD
@@ -96,7 +97,8 @@ def total_loss(model, pairs):
 
 def test_a_padded_batch_equals_one_row_at_a_time(model, pairs):
     torch.testing.assert_close(total_loss(model, pairs), sum(total_loss(model, [pair]) for pair in pairs))
-    sources, limits = [source for source, _ in pairs], torch.tensor([6, 3, 5, 4])
+    sources = [source for source, _ in pairs]
+    limits = torch.tensor([6, 3, 5, 4])
     for beam in (1, 3):
         alone = [
             model.predict(pad([source]), limit[None], beam)[0]
@@ -108,7 +110,8 @@ def test_a_padded_batch_equals_one_row_at_a_time(model, pairs):
 def test_teacher_forcing_equals_steps_that_never_see_the_future(stepwise, pairs):
     model = stepwise
     batch = Batch.from_pairs(pairs)
-    state, loss = model.start(batch.source), 0
+    state = model.start(batch.source)
+    loss = 0
     for step, targets in enumerate(batch.target.T):
         log_probs, state = model.step(state, batch.history[:, : step + 1])
         torch.testing.assert_close(log_probs.exp().sum(1), torch.ones(len(pairs)).double())
@@ -117,17 +120,17 @@ def test_teacher_forcing_equals_steps_that_never_see_the_future(stepwise, pairs)
 
 
 def test_forward_gives_the_loss_and_its_gradient_token_by_token(model, pairs):
-    batch, weights = Batch.from_pairs(pairs[::-1]), [one for one in model.parameters() if one.requires_grad]
-    by_token, by_word = model(batch), model(batch, every_word=True)
+    batch = Batch.from_pairs(pairs[::-1])
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    by_token = model(batch)
+    by_word = model(batch, every_word=True)
     assert by_token.shape == batch.target.shape and not by_token[batch.target == PAD].any()
     assert by_word.shape == (*by_token.shape, WORDS)
     torch.testing.assert_close(
         -by_token.sum(1), torch.stack([total_loss(model, [pair]) for pair in pairs[::-1]])
     )
-    ours, theirs = (
-        torch.autograd.grad(loss, weights, materialize_grads=True)
-        for loss in (-by_token.sum(), total_loss(model, pairs))
-    )
+    ours = torch.autograd.grad(-by_token.sum(), weights, materialize_grads=True)
+    theirs = torch.autograd.grad(total_loss(model, pairs), weights, materialize_grads=True)
     torch.testing.assert_close(ours, theirs)
 
 
@@ -154,6 +157,21 @@ def test_a_model_says_where_it_looks(model, pairs):
         assert weights[:-1].sum(1).min() > 0
 
 
+def test_watching_a_model_leaves_it_in_its_mode(model, pairs):
+    in_evaluation = attention_of(model, *pairs[0])
+    assert not any(module.training for module in model.modules())
+    torch.testing.assert_close(attention_of(model.train(), *pairs[0]).weights, in_evaluation.weights)
+    assert all(module.training for module in model.modules())
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_a_model_with_nan_weights_gives_no_output(stepwise, pairs, beam):
+    for weight in stepwise.parameters():
+        weight.data.fill_(torch.nan)
+    with pytest.raises(UserError, match="NaN"):
+        stepwise.predict(Batch.from_pairs(pairs).source, torch.full((4,), 3), beam)
+
+
 def test_each_predicting_state_is_that_of_its_row_alone(model, pairs):
     places = [(2, 1), (0, 4), (1, 1), (0, 0), (3, 2)]
     together = model.predicting_states(Batch.from_pairs(pairs), *torch.tensor(places).T)
@@ -173,7 +191,8 @@ def test_word_order_matters(model):
 
 def test_a_beam_of_one_is_greedy(stepwise, pairs):
     model = stepwise
-    source, limits = Batch.from_pairs(pairs).source, torch.tensor([7, 1, 4, 9])
+    source = Batch.from_pairs(pairs).source
+    limits = torch.tensor([7, 1, 4, 9])
     assert beam_search(model, source, limits, 1) == greedy_search(model, source, limits)
 
 
@@ -190,7 +209,8 @@ def test_a_model_can_be_sent_to_another_process(model, pairs):
 
 def test_it_can_overfit_a_few_rows(recipe, pairs):
     model = new_model(recipe, pairs)
-    source, targets = Batch.from_pairs(pairs).source, [target for _, target in pairs]
+    source = Batch.from_pairs(pairs).source
+    targets = [target for _, target in pairs]
 
     def fits(_=None):
         return model.eval().predict(source, torch.full((4,), 10)) == targets

@@ -4,10 +4,11 @@ import copy
 import shutil
 import sys
 
+import huggingface_hub
 import pytest
 import torch
 import transformers
-from conftest import assert_refused
+from conftest import assert_refused, write_files
 from tokenizers import ByteLevelBPETokenizer
 
 from compgen import as_dangle, draw_prediction
@@ -18,6 +19,8 @@ from compgen.experiments.run_folders import load_run
 from compgen.experiments.runs import run
 from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch, pad
+from compgen.models.pretrained import PretrainedModel, PretrainedSettings
+from compgen.models.pretrained.loading import REVISIONS
 from compgen.models.reencoding import make_contexts
 from compgen.models.vocabulary import END, START
 from compgen.training.loop import train
@@ -32,7 +35,8 @@ LETTERS = "abcdefghijklmnopqrstuvwxyz.,()"
 @pytest.fixture(scope="module")
 def checkpoints(tmp_path_factory):
     """A folder for each architecture. The encoders have 24 positions."""
-    root, pieces = tmp_path_factory.mktemp("checkpoints"), ByteLevelBPETokenizer()
+    root = tmp_path_factory.mktemp("checkpoints")
+    pieces = ByteLevelBPETokenizer()
     pieces.train_from_iterator(
         [TEXT] * 2, 290, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"], show_progress=False
     )
@@ -65,7 +69,8 @@ def checkpoints(tmp_path_factory):
     }
     torch.manual_seed(0)
     for name, (tokenizer, config) in kinds.items():
-        config.vocab_size = len(tokenizer) + 3 * (name == "t5")  # the real T5 has spare rows too
+        spare_rows = 3 if name == "t5" else 0  # as the real T5 has
+        config.vocab_size = len(tokenizer) + spare_rows
         loader = transformers.AutoModelForSeq2SeqLM if name == "t5" else transformers.AutoModelForMaskedLM
         network = loader.from_config(config)
         for weight in network.parameters():
@@ -114,7 +119,8 @@ def test_the_encoder_and_its_head_are_the_librarys(checkpoints, kind):
         ("roberta-dangle", {}),
     ]:
         model, vocabulary = loaded(name, checkpoints / kind, **settings)
-        reader, source = getattr(model, "encoder", model).reader, torch.tensor([vocabulary.encode("a fox")])
+        reader = getattr(model, "encoder", model).reader
+        source = torch.tensor([vocabulary.encode("a fox")])
         vectors = reader.embed(source, torch.arange(source.shape[1])[None])
         torch.testing.assert_close(reader(vectors, source > 0)[:, -1], expected.hidden_states[-1][:, -1])
     scores = reader.scores(vectors, source > 0)
@@ -131,7 +137,8 @@ def test_an_encoder_cut_short_gives_the_librarys_lower_states(checkpoints, name,
     original = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / kind)
     expected = original(inputs.input_ids, output_hidden_states=True).hidden_states[1]
     model, vocabulary = loaded(name, checkpoints / kind, pretrained_layers=1)
-    reader, source = getattr(model, "encoder", model).reader, torch.tensor([vocabulary.encode("a fox")])
+    reader = getattr(model, "encoder", model).reader
+    source = torch.tensor([vocabulary.encode("a fox")])
     vectors = reader.embed(source, torch.arange(source.shape[1])[None])
     torch.testing.assert_close(reader(vectors, source > 0)[:, -1], expected[:, -1])
     assert not [found for found in recwarn if found.category is CompgenWarning]
@@ -142,8 +149,10 @@ def test_an_encoder_cut_short_gives_the_librarys_lower_states(checkpoints, name,
 def test_the_sampled_loss_averages_to_the_exact_one(checkpoints, monkeypatch):
     model, vocabulary = loaded("roberta-dangle", checkpoints / "bert", prefix_share=0.3, focus=0.8)
     pairs = [(vocabulary.encode(text), vocabulary.encode_target(text)) for text in ("fox", "a fox ( Ada )")]
-    batch, history = Batch.from_pairs(pairs), 20 * torch.rand(len(vocabulary), 2)
-    exact, estimates = sum(model.loss_parts(batch)), []
+    batch = Batch.from_pairs(pairs)
+    history = 20 * torch.rand(len(vocabulary), 2)
+    exact = sum(model.loss_parts(batch))
+    estimates = []
     for offset in (torch.arange(100) + 0.5) / 100:  # integrate over the one random number
         monkeypatch.setattr(torch, "rand", lambda _, offset=offset: offset)
         model.difficulty.totals.copy_(history)
@@ -155,7 +164,8 @@ def test_the_sampled_loss_averages_to_the_exact_one(checkpoints, monkeypatch):
 def test_the_first_layer_reads_what_the_paper_describes(checkpoints):
     model, vocabulary = loaded("roberta-dangle", checkpoints / "roberta")
     tables = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / "roberta").roberta.embeddings
-    [fox], words = vocabulary.pieces("fox"), tables.word_embeddings.weight
+    [fox] = vocabulary.pieces("fox")
+    words = tables.word_embeddings.weight
     contexts = make_contexts(
         torch.tensor([vocabulary.encode("fox")]), torch.tensor([[START, vocabulary.first_piece + fox]])
     )
@@ -344,7 +354,8 @@ def test_dangle_and_its_baseline_are_trained_alike_on_cfq():
 @pytest.mark.parametrize("written", ["shared", "new"])
 def test_dangle_around_an_object_equals_dangle_from_its_files(checkpoints, kind, written):
     network = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / kind)
-    tokenizer, before = transformers.AutoTokenizer.from_pretrained(checkpoints / kind), copy.deepcopy(network)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / kind)
+    before = copy.deepcopy(network)
     model, vocabulary = as_dangle(network, tokenizer, WORDS, target_vocabulary=written)
     recipe = Recipe.from_settings(
         "roberta-dangle", {"pretrained": checkpoints / kind, "target_vocabulary": written}
@@ -395,3 +406,54 @@ def test_a_script_that_the_tokenizer_lacks_gets_a_warning(checkpoints, tmp_path)
     (tmp_path / "train.tsv").write_text("狐 狸\tfox\n", encoding="utf-8")
     with pytest.warns(CompgenWarning, match="100% .* unknown to the pretrained tokenizer"):
         make_plan(tmp_path, "roberta", "smoke", overrides={"pretrained": checkpoints / "bert"})
+
+
+def test_pickled_weights_are_refused(checkpoints, tmp_path):
+    folder = shutil.copytree(checkpoints / "bert", tmp_path / "pickled")
+    network = transformers.AutoModelForMaskedLM.from_pretrained(folder)
+    torch.save(network.state_dict(), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    transformers.AutoModelForMaskedLM.from_pretrained(folder)  # which would take them
+    with pytest.raises(UserError, match=r"cannot load .*model\.safetensors"):
+        loaded("roberta", folder)
+
+
+@pytest.fixture
+def cache_network(checkpoints, tmp_path, monkeypatch):
+    """Puts a test checkpoint into an empty Hugging Face cache, as a commit at the head of `main`."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def add(name, kind, commit):
+        repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
+        shutil.copytree(checkpoints / kind, repository / "snapshots" / commit)
+        write_files(repository / "refs", {"main": commit})
+
+    return add
+
+
+def commit_of(name):
+    return PretrainedModel.pretrained_commit(PretrainedSettings(pretrained=str(name)))
+
+
+def test_a_built_in_network_stays_at_its_commit_and_another_follows_main(cache_network, checkpoints):
+    pinned = REVISIONS["FacebookAI/roberta-base"]
+    newer = "b" * 40
+    for name, kind, commit in [("FacebookAI/roberta-base", "roberta", pinned), ("a/b", "bert", newer)]:
+        cache_network(name, "roberta", pinned)
+        cache_network(name, "bert", newer)
+        model, vocabulary = loaded("roberta", name)
+        expected, its_vocabulary = loaded("roberta", checkpoints / kind)
+        torch.testing.assert_close(model.reader.state_dict(), expected.reader.state_dict())
+        assert vocabulary.encode(TEXT) == its_vocabulary.encode(TEXT)
+        assert commit_of(name) == commit
+    assert commit_of(checkpoints / "bert") is None and commit_of("") is None
+
+
+def test_the_networks_that_the_recipes_name_are_the_pinned_ones():
+    pairs = [("cogs", "t5"), ("cfq/mcd1", "roberta"), ("cfq/mcd1", "roberta-dangle")]
+    named = {
+        recipe_settings(task, model, scale)["pretrained"]
+        for task, model in pairs
+        for scale in ("long", "paper")
+    }
+    assert named == set(REVISIONS)
