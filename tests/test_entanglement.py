@@ -49,7 +49,8 @@ def test_gaussian_classes_give_their_variances():
 @pytest.mark.parametrize("size", [1, 7, 200])
 def test_any_batching_gives_the_plain_answer_even_far_from_the_origin(size):
     torch.manual_seed(0)
-    states, labels = torch.randn(200, 5).double(), torch.randint(4, (200,)).square().tolist()
+    states = torch.randn(200, 5).double()
+    labels = torch.randint(4, (200,)).square().tolist()
     batches = ((states[at : at + size] + 1e7, labels[at : at + size]) for at in range(0, 200, size))
     assert entanglement(batches) == pytest.approx(plainly(states, labels), rel=1e-6)
 
@@ -73,13 +74,12 @@ def test_every_model_can_be_measured(name):
     pairs = [tuple(map(VOCABULARY.encode, row)) for row in ROWS]
     model.study(pairs, (target for _, target in ROWS))
     train(model, pairs, TrainingSettings(updates=12, batch_tokens=14, learning_rate=0.02, warmup=0))
-    model.double()
-    states, labels = [], []
+    model.double().eval()
+    states = []
+    labels = []
     for source, target in ROWS:
-        batch, words = (
-            Batch.from_pairs([(VOCABULARY.encode(source), VOCABULARY.encode(target))]),
-            target.split(),
-        )
+        batch = Batch.from_pairs([(VOCABULARY.encode(source), VOCABULARY.encode(target))])
+        words = target.split()
         every = model.predicting_states(batch, torch.zeros(len(words)).long(), torch.arange(len(words)))
         states += [state.detach() for state, word in zip(every, words, strict=True) if word != "c"]
         labels += [word for word in words if word != "c"]
@@ -96,6 +96,14 @@ def test_the_states_are_those_that_the_output_layer_reads(name):
     for step, found in enumerate(states):
         log_probs, state = model.step(state, batch.history[:, : step + 1])
         torch.testing.assert_close((found @ model.embeddings.tables()[-1].T).log_softmax(0), log_probs[0])
+
+
+def test_measuring_uses_no_dropout_and_leaves_each_part_in_its_mode():
+    model = Recipe.from_settings("transformer", {"dropout": 0.5}).build_model(len(VOCABULARY)).train()
+    model.encoder.eval()
+    measured = model_entanglement(model, VOCABULARY, ROWS, lambda word: True)
+    assert model.training and model.decoder.training and not model.encoder.training
+    assert measured == model_entanglement(model.eval(), VOCABULARY, ROWS, lambda word: True)
 
 
 def test_a_run_on_a_users_task(task_folder, tmp_path):
