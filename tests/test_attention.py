@@ -5,15 +5,9 @@ import math
 import pytest
 import torch
 
+from compgen.models.attention import distance_labels, sinusoids
 from compgen.models.layers import EmbeddingSettings
-from compgen.models.transformer import (
-    Attention,
-    EncoderLayer,
-    OutputLayer,
-    TransformerSettings,
-    distance_labels,
-    sinusoids,
-)
+from compgen.models.transformer import Attention, EncoderLayer, OutputLayer, TransformerSettings
 
 
 def test_sinusoids_follow_the_formula():
@@ -27,7 +21,8 @@ def test_sinusoids_follow_the_formula():
 def test_relative_attention_follows_the_formula():
     torch.manual_seed(0)
     attention = Attention(TransformerSettings(width=6, heads=2, quick_start=True), label_count=5)
-    states, places = torch.randn(1, 5, 6), torch.arange(5)
+    states = torch.randn(1, 5, 6)
+    places = torch.arange(5)
     q, k, v = (layer(states[0]).view(5, 2, 3) for layer in (attention.query, attention.key, attention.value))
     read = torch.zeros(5, 2, 3)
     for i in range(5):
@@ -51,14 +46,17 @@ def test_an_encoder_layer_equals_pytorchs(pre_norm):
     theirs.self_attn.in_proj_weight.data = torch.cat([layer.weight.data for layer in maps])
     theirs.self_attn.in_proj_bias.data = torch.cat([layer.bias.data for layer in maps])
     theirs.self_attn.out_proj = ours.attention.output
-    theirs.linear1, theirs.linear2 = ours.feed_forward.expand, ours.feed_forward.contract
-    states, padding = torch.randn(2, 4, 8), torch.tensor([[False] * 4, [False, False, True, True]])
+    theirs.linear1 = ours.feed_forward.expand
+    theirs.linear2 = ours.feed_forward.contract
+    states = torch.randn(2, 4, 8)
+    padding = torch.tensor([[False] * 4, [False, False, True, True]])
     found = ours(states, ~padding[:, None], torch.zeros(4, 4, dtype=torch.long))
     torch.testing.assert_close(found, theirs(states, src_key_padding_mask=padding))
 
 
 def test_the_copy_head_adds_each_position_to_its_word():
-    layer, source = OutputLayer(EmbeddingSettings(width=4, copy=True)), torch.tensor([[5, 4, 5, 0]])
+    layer = OutputLayer(EmbeddingSettings(width=4, copy=True))
+    source = torch.tensor([[5, 4, 5, 0]])
     for weight in layer.parameters():
         weight.data.zero_()
     log_probs = layer(torch.randn(1, 1, 4), torch.zeros(6, 4), source, torch.randn(1, 4, 4))

@@ -49,7 +49,8 @@ def test_a_window_keeps_the_newest_tokens():
 
 
 def test_source_encodings_depend_on_the_prefix():
-    model, source = make_model(), torch.tensor([[4, 5]])
+    model = make_model()
+    source = torch.tensor([[4, 5]])
     first, second = (
         model.encode(make_contexts(source, torch.tensor([[START, word]])))[0][:, :2] for word in (6, 7)
     )
@@ -69,7 +70,8 @@ def test_source_encodings_depend_on_the_prefix():
     pre_norm=st.booleans(),
 )
 def test_the_exact_path_equals_the_loop_in_loss_and_gradient(pairs, **changes):
-    model, batch = make_model(**changes), Batch.from_pairs(pairs)
+    model = make_model(**changes)
+    batch = Batch.from_pairs(pairs)
     expected = loss_and_gradient(model, Reencoder.loss_parts(model, batch))
     torch.testing.assert_close(
         loss_and_gradient(model, model.loss_parts(batch)), expected, rtol=1e-9, atol=1e-9
@@ -77,7 +79,8 @@ def test_the_exact_path_equals_the_loop_in_loss_and_gradient(pairs, **changes):
 
 
 def test_every_prefix_has_an_expected_weight_of_one():
-    probabilities, totals = torch.tensor([0.5, 0.05, 0.25, 0.2]).double(), torch.zeros(4).double()
+    probabilities = torch.tensor([0.5, 0.05, 0.25, 0.2]).double()
+    totals = torch.zeros(4).double()
     for offset in (torch.arange(200) + 0.5) / 200:
         totals.index_add_(0, *draw_prefixes(probabilities, 3, offset.item()))
     torch.testing.assert_close(totals / 200, torch.ones(4).double())
@@ -85,8 +88,10 @@ def test_every_prefix_has_an_expected_weight_of_one():
 
 @pytest.mark.parametrize("focus", [0, 0.8])
 def test_the_sampled_gradient_averages_to_the_exact_one(focus, monkeypatch):
-    model, batch = make_model(prefix_share=0.4, focus=focus), Batch.from_pairs(PAIRS)
-    exact, history = loss_and_gradient(model, model.eval().loss_parts(batch)), 20 * torch.rand(10, 2)
+    model = make_model(prefix_share=0.4, focus=focus)
+    batch = Batch.from_pairs(PAIRS)
+    exact = loss_and_gradient(model, model.eval().loss_parts(batch))
+    history = 20 * torch.rand(10, 2)
     estimates = []
     for offset in (torch.arange(150) + 0.5) / 150:  # integrate over the one random number
         monkeypatch.setattr(torch, "rand", lambda _, offset=offset: offset)

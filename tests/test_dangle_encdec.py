@@ -5,10 +5,10 @@ import torch
 
 from compgen.experiments.recipes import recipe_settings
 from compgen.experiments.settings import Recipe
+from compgen.models.attention import sinusoids
 from compgen.models.base import Batch
 from compgen.models.dangle_encdec import EncoderDecoderDangle, EncoderDecoderSettings
 from compgen.models.reencoding import make_contexts
-from compgen.models.transformer import sinusoids
 from compgen.models.vocabulary import END, START
 
 PAIRS = [([4, 5, 6, 7, 8], [9, 10, 4, 11, 5, 6, 7]), ([6], [6]), ([8, 4, 4], [10, 10, 9, 8])]
@@ -24,17 +24,17 @@ def make(**settings):
 
 
 def plain_loss(model, source, target):
-    source, history, loss = torch.tensor([source]), torch.tensor([[START, *target]]), 0
+    source = torch.tensor([source])
+    history = torch.tensor([[START, *target]])
+    loss = 0
     everywhere = torch.ones(1, 1, source.shape[1], dtype=torch.bool)
     for step, token in enumerate([*target, END]):
         origin = step // model.settings.interval * model.settings.interval
         contexts = make_contexts(source, history[:, : origin + 1], model.settings.window)
         vectors = model.embeddings(contexts.tokens[:, :-1], contexts.is_target[:, :-1])
         informed = model.encoder.informed(vectors, contexts)[0][:, : source.shape[1]]
-        encoded, prefix = (
-            model.encoder.upper(informed, everywhere),
-            model.embeddings(history[:, : step + 1], True),
-        )
+        encoded = model.encoder.upper(informed, everywhere)
+        prefix = model.embeddings(history[:, : step + 1], True)
         if model.settings.positions == "absolute":
             prefix = prefix + sinusoids(torch.arange(origin, origin - step - 1, -1), 8)
         states, _ = model.decoder(prefix, model.decoder.start(encoded), everywhere)
@@ -49,12 +49,14 @@ def plain_loss(model, source, target):
 def test_loss_gradient_and_steps_are_the_plain_ones(positions, interval, budget, window):
     model = make(positions=positions, interval=interval, context_tokens=budget, window=window)
     batch = Batch.from_pairs(PAIRS)
-    plain, fast = sum(plain_loss(model, *pair) for pair in PAIRS), sum(model.loss_parts(batch))
+    plain = sum(plain_loss(model, *pair) for pair in PAIRS)
+    fast = sum(model.loss_parts(batch))
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(
         *(torch.autograd.grad(loss, list(model.parameters())) for loss in (fast, plain))
     )
-    state, stepped = model.start(batch.source), 0
+    state = model.start(batch.source)
+    stepped = 0
     for step, targets in enumerate(batch.target.T):
         log_probs, state = model.step(state, batch.history[:, : step + 1])
         stepped -= (log_probs[range(3), targets] * (step < batch.target_lengths)).sum()
@@ -63,7 +65,9 @@ def test_loss_gradient_and_steps_are_the_plain_ones(positions, interval, budget,
 
 @pytest.mark.parametrize(("interval", "passes"), [(1, 8), (3, 3), (8, 1)])
 def test_the_encoder_runs_once_for_every_interval(interval, passes):
-    model, batch, rows = make(interval=interval), Batch.from_pairs(PAIRS[:1]), []
+    model = make(interval=interval)
+    batch = Batch.from_pairs(PAIRS[:1])
+    rows = []
     model.encoder.register_forward_hook(lambda module, inputs, output: rows.append(len(output)))
     list(model.loss_parts(batch))
     state = model.start(batch.source)

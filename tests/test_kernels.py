@@ -11,14 +11,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.autograd import forward_ad
 
+from compgen.experiments.recipes import recipe_settings
+from compgen.experiments.settings import Recipe
+from compgen.models import dangle, transformer
 from compgen.models.base import Batch
-from compgen.models.cpu import kernels
+from compgen.models.cpu import kernels, shortcuts
 from compgen.models.cpu.dispatch import attend_on_cpu
 from compgen.models.dangle import Dangle, DangleSettings
-from compgen.models.transformer import _attention
+from compgen.models.reencoding import Reencoder
+from compgen.models.transformer import EncoderLayer, attend
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4, "check_dtype": False}
-KERNELS = ("_attention_forward", "_attention_backward", "_layer_forward", "_layer_backward")
+KERNELS = ("attention_forward", "attention_backward", "layer_forward", "layer_backward")
+
+
+def note_calls(monkeypatch, owner, name, names):
+    """Add `name` to the set `names` whenever `owner.name` is called."""
+    function = getattr(owner, name)
+
+    def noting(*arguments):
+        names.add(name)
+        return function(*arguments)
+
+    monkeypatch.setattr(owner, name, noting)
 
 
 @pytest.fixture
@@ -26,31 +41,83 @@ def called(monkeypatch):
     """The names of the kernels that run."""
     names = set()
     for name in KERNELS:
-        kernel = getattr(kernels, name)
-        monkeypatch.setattr(
-            kernels, name, lambda *given, name=name, kernel=kernel: (names.add(name), kernel(*given))
-        )
+        note_calls(monkeypatch, kernels, name, names)
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     return names
+
+
+@pytest.fixture
+def paths(called, monkeypatch):
+    """As `called`, with DANGLE's shortcuts, and the slow ways: a layer's `forward` and torch's attention."""
+    for name in ("first_layer", "last_layer", "cached_layer"):
+        note_calls(monkeypatch, dangle, name, called)
+    note_calls(monkeypatch, shortcuts, "run_layer_by_lookup", called)
+    note_calls(monkeypatch, EncoderLayer, "forward", called)
+    note_calls(monkeypatch, transformer, "fused_attention", called)
+    return called
+
+
+DANGLE_TRAINING = {"layer_forward", "layer_backward", "last_layer"}
+DANGLE_DECODING = {"first_layer", "run_layer_by_lookup", "layer_forward", "last_layer"}
+IN_USE = {  # in training, and in decoding
+    "dangle": (DANGLE_TRAINING, DANGLE_DECODING),
+    "dangle-masked": ({*KERNELS, "forward"}, {"cached_layer", "attention_forward"}),
+    "transformer": ({"attention_forward", "attention_backward", "forward"}, {"attention_forward", "forward"}),
+}
+
+
+def laptop_model(task, name):
+    return Recipe.from_settings(name, recipe_settings(task, name, "laptop")).build_model(20)
+
+
+def decode(model):
+    model.eval().predict(torch.tensor([[4, 5, 6], [7, 8, 0]]), limits=torch.tensor([3, 3]))
+
+
+@pytest.mark.parametrize("task", ["mini-cogs", "cogs"])
+@pytest.mark.parametrize("name", IN_USE)
+def test_the_recipes_models_take_the_fast_paths_and_no_others(paths, task, name):
+    model = laptop_model(task, name)
+    in_training, in_decoding = IN_USE[name]
+    for part in model.train().loss_parts(Batch.from_pairs([([4, 5, 6], [7, 8, 9]), ([7], [8])])):
+        part.backward()
+    assert paths == in_training
+    paths.clear()
+    decode(model)
+    assert paths == in_decoding
+
+
+@pytest.mark.parametrize("skippable", [True, False])
+def test_only_a_hook_that_may_be_skipped_leaves_the_fast_paths_on(paths, skippable):
+    class Check:
+        may_be_skipped = skippable
+
+        def __call__(self, module, inputs):
+            paths.add("hook")
+
+    model = laptop_model("mini-cogs", "dangle")
+    for module in model.modules():
+        module.register_forward_pre_hook(Check())
+    decode(model)
+    assert paths == {"hook"} | (DANGLE_DECODING if skippable else {"forward", "attention_forward"})
 
 
 @pytest.mark.parametrize("height", [1, 6, 7])
 def test_a_product_of_any_width_is_right_and_stays_inside_its_matrix(height):
     for width in range(131):
-        left, right, whole = (
-            torch.randn(5, height).T,
-            torch.randn(5, width),
-            torch.randn(height + 7, width + 50),
-        )
+        left = torch.randn(5, height).T
+        right = torch.randn(5, width)
+        whole = torch.randn(height + 7, width + 50)
         expected = whole.clone()
         expected[:height, 1 : width + 1] += left @ right
-        kernels._product(whole[:height, 1 : width + 1].numpy(), left.numpy(), right.numpy(), True)
+        kernels.product(whole[:height, 1 : width + 1].numpy(), left.numpy(), right.numpy(), True)
         torch.testing.assert_close(whole, expected)
 
 
 def attention_inputs(rows=2, heads=2, asked=5, length=6, width=4, count=3):
     states = [torch.randn(rows, heads, positions, width) for positions in (asked, length, length)]
-    visible, labels = torch.ones(rows, 1, length, dtype=torch.bool), torch.randint(count, (asked, length))
+    visible = torch.ones(rows, 1, length, dtype=torch.bool)
+    labels = torch.randint(count, (asked, length))
     return [*(part.requires_grad_() for part in (*states, torch.randn(count, width))), visible, labels]
 
 
@@ -67,30 +134,32 @@ def test_attention_and_its_gradients_equal_torchs(data):
     distances = (torch.arange(asked)[:, None] - torch.arange(length)).clamp(0, count - 1)
     inputs[5] = data.draw(st.sampled_from([None, distances, torch.randint(count, (rows, asked, length))]))
     precise = [part.double() for part in inputs[:4]] + inputs[4:]
-    found, expected = attend_on_cpu(_attention, *inputs), _attention(*precise)
+    found = attend_on_cpu(attend, *inputs)
+    expected = attend(*precise)
     torch.testing.assert_close(found, expected, **CLOSE)
     with torch.no_grad():
-        assert attend_on_cpu(_attention, *inputs).equal(found)
-    direction, used = torch.randn_like(found), inputs[: 3 if inputs[5] is None else 4]
+        assert attend_on_cpu(attend, *inputs).equal(found)
+    direction = torch.randn_like(found)
+    used = inputs[:3] if inputs[5] is None else inputs[:4]  # without labels the table has no gradient
     gradients = (torch.autograd.grad((read * direction).sum(), used) for read in (found, expected))
     torch.testing.assert_close(*gradients, atol=5e-4, rtol=1e-4)
 
 
 def test_attention_is_compiled_unless_switched_off(called, monkeypatch):
-    attend_on_cpu(_attention, *attention_inputs()).sum().backward()
-    assert called == {"_attention_forward", "_attention_backward"}
+    attend_on_cpu(attend, *attention_inputs()).sum().backward()
+    assert called == {"attention_forward", "attention_backward"}
     called.clear()
     monkeypatch.setenv("COMPGEN_KERNELS", "torch")
-    attend_on_cpu(_attention, *attention_inputs()).sum().backward()
+    attend_on_cpu(attend, *attention_inputs()).sum().backward()
     assert not called
 
 
 def test_huge_scores_do_not_overflow_and_nan_is_not_hidden():
     inputs = attention_inputs()
     inputs[0] = 1e6 * inputs[0].detach()
-    torch.testing.assert_close(attend_on_cpu(_attention, *inputs), _attention(*inputs), **CLOSE)
+    torch.testing.assert_close(attend_on_cpu(attend, *inputs), attend(*inputs), **CLOSE)
     inputs[0][0, 0, 2, 0] = torch.nan
-    assert attend_on_cpu(_attention, *inputs).isnan().any(dim=3).nonzero().tolist() == [[0, 0, 2]]
+    assert attend_on_cpu(attend, *inputs).isnan().any(dim=3).nonzero().tolist() == [[0, 0, 2]]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +178,7 @@ def test_inputs_that_do_not_fit_never_reach_a_kernel(called, place, wrong):
     inputs = attention_inputs()
     inputs[place] = wrong
     with pytest.raises(RuntimeError):
-        attend_on_cpu(_attention, *inputs)
+        attend_on_cpu(attend, *inputs)
     assert not called
 
 
@@ -126,7 +195,9 @@ def make(**changes):
 
 
 def outcomes(model, batch):
-    loss, decoded = model.train().loss(batch), []
+    """The loss, its gradients, and the log probabilities of a few steps of decoding."""
+    loss = model.train().loss(batch)
+    decoded = []
     with torch.no_grad():
         state = model.eval().start(batch.source)
         for step in range(1, 8):
@@ -151,7 +222,7 @@ def test_compiled_layers_equal_torchs(called, changes):
     expected = outcomes(copy.deepcopy(model).double(), batch)
     assert not called
     torch.testing.assert_close(outcomes(model, batch), expected, **CLOSE)
-    assert called >= {"_layer_forward", "_layer_backward"}
+    assert called >= {"layer_forward", "layer_backward"}
 
 
 @pytest.mark.parametrize(
@@ -160,7 +231,7 @@ def test_compiled_layers_equal_torchs(called, changes):
 def test_other_layers_are_not_taken_for_the_kernels(called, changes):
     model, batch = make(**changes)
     model.loss(batch)
-    assert "_layer_forward" not in called
+    assert "layer_forward" not in called
 
 
 @pytest.mark.parametrize("number", range(3))
@@ -169,13 +240,37 @@ def test_a_hook_or_a_part_of_ones_own_is_not_bypassed(number):
         def forward(self, states):
             return 2 * super().forward(states)
 
-    (hooked, batch), (replaced, _), (scaled, _) = make(), make(), make()
+    hooked, batch = make()
+    replaced, _ = make()
+    scaled, _ = make()
     hooked.encoder.layers[number].attention.value.register_forward_hook(lambda *given: 2 * given[2])
     replaced.encoder.layers[number].attention.value.__class__ = Doubled
     for weight in scaled.encoder.layers[number].attention.value.parameters():
         weight.data *= 2
     for model in (hooked, replaced):
         torch.testing.assert_close(outcomes(model, batch)[::2], outcomes(scaled, batch)[::2], **CLOSE)
+
+
+class HalvedLayer(EncoderLayer):
+    def forward(self, *arguments):
+        return super().forward(*arguments) / 2
+
+
+CHANGES = {
+    "a subclass": lambda layer: setattr(layer, "__class__", HalvedLayer),
+    "another of torch's norms": lambda layer: setattr(layer.around, "norm", torch.nn.RMSNorm(20)),
+    "another epsilon": lambda layer: setattr(layer.feed_forward, "norm", torch.nn.LayerNorm(20, eps=1.0)),
+    "no bias": lambda layer: setattr(layer.attention, "key", torch.nn.Linear(20, 20, bias=False)),
+    "dropout in one place": lambda layer: setattr(layer.feed_forward.dropout, "p", 1.0),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_layer_computes_what_it_says(change):
+    model, batch = make()
+    for layer in model.encoder.layers:
+        CHANGES[change](layer)
+    torch.testing.assert_close(sum(model.loss_parts(batch)), sum(Reencoder.loss_parts(model, batch)), **CLOSE)
 
 
 @pytest.mark.parametrize("interval", [1, 0])
@@ -186,7 +281,7 @@ def test_second_derivatives_equal_torchs(called, interval):
 
     model, batch = make(interval=interval, layers=2)
     torch.testing.assert_close(curvature(model), curvature(copy.deepcopy(model).double()), **CLOSE)
-    assert "_layer_forward" in called
+    assert "layer_forward" in called
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -194,7 +289,7 @@ def test_transforms_of_a_function_work():
     queries, *rest = attention_inputs()
 
     def total(queries):
-        return attend_on_cpu(_attention, queries, *rest).square().sum()
+        return attend_on_cpu(attend, queries, *rest).square().sum()
 
     [expected] = torch.autograd.grad(total(queries), queries)
     torch.testing.assert_close(torch.func.grad(total)(queries), expected, **CLOSE)
@@ -207,13 +302,14 @@ def test_transforms_of_a_function_work():
 
 def test_threads_share_the_rows_and_pass_on_errors(monkeypatch):
     model, batch = make(interval=2)
-    alone, before = outcomes(model, batch), torch.get_num_threads()
+    alone = outcomes(model, batch)
+    before = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        assert kernels._in_shares(lambda *bounds: bounds, 7) == [(0, 2), (2, 4), (4, 7)]
+        assert kernels.in_shares(lambda *bounds: bounds, 7) == [(0, 2), (2, 4), (4, 7)]
         torch.testing.assert_close(outcomes(model, batch), alone, **CLOSE)
         with pytest.raises(ZeroDivisionError):
-            kernels._in_shares(lambda first, end: 1 / (end - 7), 7)
+            kernels.in_shares(lambda first, end: 1 / (end - 7), 7)
     finally:
         torch.set_num_threads(before)
 
@@ -225,10 +321,10 @@ def test_a_product_is_right_on_a_processor_with_narrow_registers(tmp_path):
         "features['avx512f'] = False\n"
         "llvmlite.binding.get_host_cpu_features = lambda: features\n"
         "from compgen.models.cpu import kernels\n"
-        "assert kernels._WIDEST == 16\n"
+        "assert kernels.WIDEST_TILE == 16\n"
         "for width in range(100):\n"
         "    left, right, out = (np.random.rand(*s).astype('f') for s in [(7, 3), (3, width), (7, width)])\n"
-        "    kernels._product(out, left, right, False)\n"
+        "    kernels.product(out, left, right, False)\n"
         "    assert np.allclose(out, left @ right)\n"
     )
     elsewhere = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

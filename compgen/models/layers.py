@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import normalize, pad, scaled_dot_product_attention
 
 from ..errors import require, require_positive
 from .vocabulary import SPECIALS
@@ -33,88 +33,124 @@ class EmbeddingSettings:
 
 # %% ../../nbs/toolbox/models/layers.ipynb #d954ed70
 def reduce_width(vectors: Tensor, width: int) -> Tensor:
-    """`vectors` (word, feature) as (word, width)."""
+    """Project `vectors` (word, feature) on their leading principal components: (word, width)."""
     features = vectors.shape[1]
     require(
         features >= width, f"the word vectors have {features} features, so width can be at most {features}"
     )
     if features == width:
         return vectors
-    left, singular, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
-    reduced = (left * singular.sqrt())[:, :width]
-    return nn.functional.pad(reduced, (0, width - reduced.shape[1]))
+    left, singular_values, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
+    reduced = (left * singular_values.sqrt())[:, :width]
+    missing = width - reduced.shape[1]  # there are no more components than words
+    return pad(reduced, (0, missing))
 
 # %% ../../nbs/toolbox/models/layers.ipynb #0d802402
 class Embeddings(nn.Module):
-    """One table of vectors, or one for each side."""
+    """Word vectors: one table for source and target, or a table for each."""
 
     def __init__(self, settings: EmbeddingSettings, vocabulary_size: int) -> None:
         super().__init__()
         self.norm = settings.embedding_norm
         self.scale = settings.width**0.5 if settings.scale_embeddings else 1
-        start = torch.randn(1 if settings.shared_embeddings else 2, vocabulary_size, settings.width)
-        start = self.norm * nn.functional.normalize(start, dim=-1)
-        self.specials = nn.Parameter(start[:, : len(SPECIALS)].clone())
-        self.words = nn.Parameter(start[:, len(SPECIALS) :].clone(), not settings.freeze_embeddings)
+        table_count = 1 if settings.shared_embeddings else 2
+        directions = normalize(torch.randn(table_count, vocabulary_size, settings.width), dim=-1)
+        initial = self.norm * directions
+        self.specials = nn.Parameter(initial[:, : len(SPECIALS)].clone())
+        words = initial[:, len(SPECIALS) :].clone()
+        self.words = nn.Parameter(words, requires_grad=not settings.freeze_embeddings)
 
     def tables(self) -> Tensor:
         """All vectors: (table, word, feature). The last table is the target's."""
         return torch.cat([self.specials, self.words], dim=1)
 
+    def target_table(self) -> Tensor:
+        """The target's vectors (word, feature), with which the output layer scores each word."""
+        return self.tables()[-1]
+
     def forward(self, tokens: Tensor, is_target: Tensor | bool) -> Tensor:
-        """Vectors (..., feature) for `tokens`, each from the table of its side."""
+        """Vectors (..., feature) for `tokens` (...), each from the table of its side."""
         tables = self.tables()
-        offset = (len(tables) - 1) * tables.shape[1]
-        return self.scale * nn.functional.embedding(tokens + is_target * offset, tables.flatten(0, 1))
+        first_target_row = (len(tables) - 1) * tables.shape[1]  # when the tables are laid end to end
+        rows = tokens + is_target * first_target_row
+        return self.scale * nn.functional.embedding(rows, tables.flatten(0, 1))
 
     @torch.no_grad()
     def load(self, vectors: Tensor) -> None:
         """Take pretrained `vectors` (word, feature). A word whose row is zero keeps its random start."""
         known = vectors.any(dim=1)
-        reduced = nn.functional.normalize(reduce_width(vectors[known], self.words.shape[-1]), dim=-1)
-        self.words[:, known] = self.norm * reduced.to(self.words)
+        reduced = reduce_width(vectors[known], self.words.shape[-1])
+        self.words[:, known] = self.norm * normalize(reduced, dim=-1).to(self.words)
 
 # %% ../../nbs/toolbox/models/layers.ipynb #986215c9
+_GPU_HEAD_MULTIPLE = 8
+
+
 def fused_attention(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: float, multiple: int | None = None
 ) -> Tensor:
-    """Attention over (row, head, position, feature). Features are padded to a `multiple`: by default 8 on a GPU."""
+    """Scaled dot-product attention, with a `bias` (row, head, query, key) added to the scores.
+
+    `queries`, `keys`, `values` and the result are (row, head, position, feature). On the way the features
+    are padded to a `multiple`, which by default is 8 on a GPU and 1 on a CPU.
+    """
+    if multiple is None:
+        multiple = 1 if queries.is_cpu else _GPU_HEAD_MULTIPLE
     width = queries.shape[-1]
-    if not (extra := -width % (multiple or (1 if queries.is_cpu else 8))):
+    extra = -width % multiple
+    if extra == 0:
         return scaled_dot_product_attention(queries, keys, values, bias, dropout)
-    queries, keys, values = (pad(part, (0, extra)) for part in (queries, keys, values))
-    return scaled_dot_product_attention(queries, keys, values, bias, dropout, scale=width**-0.5)[..., :width]
+    queries = pad(queries, (0, extra))
+    keys = pad(keys, (0, extra))
+    values = pad(values, (0, extra))
+    read = scaled_dot_product_attention(queries, keys, values, bias, dropout, scale=width**-0.5)
+    return read[..., :width]
 
 # %% ../../nbs/toolbox/models/layers.ipynb #7c7bd020
 class LSTM(nn.LSTM):
-    """One layer, with the batch first."""
+    """A one-layer LSTM that takes the batch first, and runs in the precision of its weights."""
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__(features, width, batch_first=True)
 
     def forward(self, vectors: Any, memory: Any = None) -> Any:
+        """States (row, position, width) for `vectors` (row, position, feature), and the last `memory`.
+
+        As in torch, `memory` is the pair of the hidden state and the cell state, each (1, row, width).
+        """
         dtype = next(self.parameters()).dtype
+        vectors = vectors.to(dtype)
+        if memory is not None:
+            memory = tuple(part.to(dtype) for part in memory)
         with torch.autocast("cuda" if vectors.is_cuda else "cpu", enabled=False):
-            return super().forward(vectors.to(dtype), memory and tuple(part.to(dtype) for part in memory))
+            return super().forward(vectors, memory)
 
 # %% ../../nbs/toolbox/models/layers.ipynb #2f8ec030
 class BidirectionalLSTM(nn.Module):
-    """`width` features in all: the first half has read from the left, and the second from the right."""
+    """Two LSTMs, with half of `width` each. The first reads from the left, and the second from the right."""
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
         if width < 2 or width % 2:
             raise ValueError(f"the width of a bidirectional LSTM must be even and at least 2, not {width}")
-        self.rightward, self.leftward = (LSTM(features, width // 2) for _ in range(2))
+        self.rightward = LSTM(features, width // 2)
+        self.leftward = LSTM(features, width // 2)
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        """States (batch, token, width) for `vectors` (batch, token, feature). Those of padding mean nothing."""
-        tokens = torch.arange(vectors.shape[1], device=vectors.device)
-        mirrored = torch.where(tokens < lengths[:, None], lengths[:, None] - 1 - tokens, tokens)[:, :, None]
-        leftward = self.leftward(vectors.gather(1, mirrored.expand_as(vectors)))[0]
-        return torch.cat(
-            [self.rightward(vectors)[0], leftward.gather(1, mirrored.expand_as(leftward))], dim=2
-        )
+        """States (row, position, width) for `vectors` (row, position, feature).
+
+        Each row has `lengths` (row,) tokens. The states at its padding mean nothing.
+        """
+        positions = torch.arange(vectors.shape[1], device=vectors.device)
+        is_token = positions < lengths[:, None]
+        mirrored = torch.where(is_token, lengths[:, None] - 1 - positions, positions)[:, :, None]
+
+        def reverse(sequences: Tensor) -> Tensor:
+            return sequences.gather(1, mirrored.expand_as(sequences))
+
+        leftward, _ = self.leftward(reverse(vectors))
+        rightward, _ = self.rightward(vectors)
+        return torch.cat([rightward, reverse(leftward)], dim=2)
 
 # %% ../../nbs/toolbox/models/layers.ipynb #4b2be2cd
 class NeighbourEncoder(nn.Module):
@@ -128,4 +164,6 @@ class NeighbourEncoder(nn.Module):
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
         """States (row, slot, feature) for `vectors` of the same shape, of which each row has `lengths` (row,)."""
         exists = torch.arange(vectors.shape[1], device=lengths.device) < lengths[:, None]
-        return self.last(self.first((vectors * exists[:, :, None]).mT).mT.relu())
+        without_padding = vectors * exists[:, :, None]
+        hidden = self.first(without_padding.mT).mT  # a convolution takes (row, feature, slot)
+        return self.last(hidden.relu())
