@@ -10,12 +10,17 @@ from torch.utils._pytree import tree_leaves
 COPIES = (torch.ops.aten._to_copy.default, torch.ops.aten.copy_.default)
 
 
+def tensors_in(nested):
+    return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
 class DeviceGuard(TorchDispatchMode):
+    """Fails an operation that mixes the CPU with the meta device, or copies between them and waits."""
+
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         options = options or {}
-        tensors = [leaf for leaf in tree_leaves((arguments, options)) if isinstance(leaf, torch.Tensor)]
         result = function(*arguments, **options)
-        tensors += [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+        tensors = tensors_in((arguments, options, result))
         if any(tensor.is_meta for tensor in tensors):
             on_cpu = [tensor for tensor in tensors if tensor.is_cpu]
             if function in COPIES and on_cpu:

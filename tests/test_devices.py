@@ -24,7 +24,8 @@ from compgen.training.devices import choose_device, choose_precision
 from compgen.training.loop import train
 from compgen.training.updates import Updater
 
-CPU, META = torch.device("cpu"), torch.device("meta")
+CPU = torch.device("cpu")
+META = torch.device("meta")
 
 
 @pytest.fixture(autouse=True)
@@ -78,11 +79,11 @@ def test_an_update_and_a_step_of_decoding_stay_on_the_device_and_never_wait(name
             assert log_probs.is_meta and all(tensor.is_meta for tensor in state)
 
 
-def test_sampling_on_a_device_uses_a_snapshot_whose_times_no_setting_changes(monkeypatch):
-    monkeypatch.setattr("compgen.training.loop._CATCH_UP_EVERY", 3)
+def test_sampling_on_a_device_uses_a_snapshot_whose_times_no_setting_changes():
+    updates = 52  # the loop takes a snapshot after every 50
     snapshots = []
-    for changes in ({"log_every": 1}, {"log_every": 4}, {"checkpoint_every": 2}):
-        model, pairs, settings = small("dangle", updates=5, **changes)
+    for changes in ({"log_every": 1}, {"log_every": 4}, {"checkpoint_every": 13}):
+        model, pairs, settings = small("dangle", updates=updates, **changes)
         train(model, pairs, settings)
         snapshots.append(model.difficulty.snapshot)
     assert snapshots[0].any() and all(torch.equal(snapshot, snapshots[0]) for snapshot in snapshots)
@@ -118,7 +119,8 @@ def test_a_scaled_update_in_float16_has_the_gradient_of_float32():
     for precision in ("float32", "float16"):
         model, pairs, settings = small("transformer", precision=precision, clip_norm=0)
         take_update = Updater(model.eval(), settings)
-        take_update.resume_scaling({"loss_scale": 1024.0, "updates_at_scale": 0} if gradients else {})
+        if precision == "float16":
+            take_update.resume_scaling({"loss_scale": 1024.0, "updates_at_scale": 0})
         take_update(pairs)
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.parameters()]))
     assert 0 < gpu_check.difference(*gradients) < 0.02
@@ -127,7 +129,8 @@ def test_a_scaled_update_in_float16_has_the_gradient_of_float32():
 @pytest.mark.parametrize("broken", ["embeddings.words", "encoder.layers.0.attention.query.weight"])
 def test_an_overflow_in_either_optimizers_weights_skips_the_whole_update(broken):
     model, pairs, settings = small("transformer", precision="float16", weight_decay=0.1)
-    take_update, before = Updater(model, settings), weights(model)
+    take_update = Updater(model, settings)
+    before = weights(model)
     take_update.resume_scaling({"loss_scale": 64.0, "updates_at_scale": 0})
     hook = model.get_parameter(broken).register_hook(lambda gradient: gradient + torch.inf)
     take_update(pairs)
@@ -155,7 +158,8 @@ def test_a_run_in_float16_resumes_with_its_loss_scale(tmp_path):
 
 
 def test_padding_the_heads_changes_neither_attention_nor_its_gradient():
-    inputs, bias = torch.randn(3, 2, 6, 5, 50).double().requires_grad_(), torch.randn(2, 6, 5, 5).double()
+    inputs = torch.randn(3, 2, 6, 5, 50).double().requires_grad_()
+    bias = torch.randn(2, 6, 5, 5).double()
     plain = (inputs[0] @ inputs[1].mT / 50**0.5 + bias).softmax(-1) @ inputs[2]
     padded = fused_attention(*inputs, bias, 0, multiple=8)
     torch.testing.assert_close(padded, plain)
@@ -166,7 +170,8 @@ def test_padding_the_heads_changes_neither_attention_nor_its_gradient():
     "name", ["transformer", "dangle", "dangle-encdec", "roberta-dangle", "roberta", "t5"]
 )
 def test_recomputing_gives_the_same_gradient_with_dropout_and_keeps_less(name):
-    ends, kept = [], []
+    gradients = []
+    kept = []
     for recompute in (False, True):
         model, pairs, settings = small(name, recompute=recompute)
         kept.append(0)
@@ -177,9 +182,9 @@ def test_recomputing_gives_the_same_gradient_with_dropout_and_keeps_less(name):
 
         with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
             Updater(model, settings)(pairs)
-        ends.append({key: weight.grad for key, weight in model.named_parameters()})
+        gradients.append({key: weight.grad for key, weight in model.named_parameters()})
         assert not any("forward" in vars(module) for module in model.modules())
-    torch.testing.assert_close(*ends)
+    torch.testing.assert_close(*gradients)
     assert kept[1] < 0.7 * kept[0]
 
 
@@ -259,11 +264,9 @@ def test_the_gpu_check_fails_a_device_that_computes_something_else(cli, tmp_path
     monkeypatch.setattr(gpu_check, "copy", SimpleNamespace(deepcopy=unfaithful_copy))
     outcome = cli("gpu-check", "--device", "cpu", "--json", "--out", tmp_path / "check.json")
     found = json.loads(outcome.out)["checks"]
-    assert (
-        outcome.status == 1
-        and "gradient is" in found["lstm"]["cause"]
-        and found["later"]["status"] == "passed"
-    )
+    assert outcome.status == 1
+    assert "gradient is" in found["lstm"]["cause"]
+    assert found["later"]["status"] == "passed"
     late = gpu_check.gpu_check(tmp_path / "check.json", "cpu", deadline=0)
     assert not late["passed"] and late["checks"]["later"]["status"] == "not reached"
 

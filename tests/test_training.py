@@ -1,9 +1,12 @@
+"""Batches, schedules, optimizers and checkpoints."""
+
 import itertools
 from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from conftest import contents, write_files
 
 from compgen.errors import TrainingDiverged
 from compgen.models.transformer import Transformer, TransformerSettings
@@ -18,7 +21,7 @@ from compgen.training.batching import (
     update_stream,
     without_words,
 )
-from compgen.training.checkpoints import load_checkpoint
+from compgen.training.checkpoints import load_checkpoint, load_tensors, save_tensors
 from compgen.training.loop import train
 from compgen.training.optimizers import Muon
 from compgen.training.updates import TrainingSettings, accumulate, make_optimizers, rate_factor
@@ -48,16 +51,16 @@ def test_passes_keep_their_budget_padding_included():
 def test_accumulation_gives_the_gradient_of_one_big_batch():
     gradients = []
     for budget in (1, 25, 1000):
-        accumulate(model := make_model(), PAIRS, TrainingSettings(pass_tokens=budget))
+        model = make_model()
+        accumulate(model, PAIRS, TrainingSettings(pass_tokens=budget))
         gradients.append([weight.grad for weight in model.parameters()])
     torch.testing.assert_close(gradients[0], gradients[2])
     torch.testing.assert_close(gradients[1], gradients[2])
 
 
 def test_schedules():
-    linear, root = (
-        TrainingSettings(updates=20, warmup=4, schedule=name) for name in ("linear", "inverse-sqrt")
-    )
+    linear = TrainingSettings(updates=20, warmup=4, schedule="linear")
+    root = TrainingSettings(updates=20, warmup=4, schedule="inverse-sqrt")
     assert [rate_factor(linear, update) for update in (1, 4, 13, 20)] == [0.25, 1, 0.5, 1 / 16]
     assert [rate_factor(root, update) for update in (2, 4, 16)] == [0.5, 1, 0.5]
 
@@ -65,11 +68,14 @@ def test_schedules():
 @pytest.mark.parametrize("shape", [(6, 6), (12, 4), (4, 12)])
 def test_muon_agrees_with_pytorchs_to_the_precision_of_bfloat16(shape):
     torch.manual_seed(0)
-    start, gradients, ends = torch.randn(shape), torch.randn(3, *shape), []
+    start = torch.randn(shape)
+    gradients = torch.randn(3, *shape)
+    ends = []
     for kind in (Muon, torch.optim.Muon):
         weight = start.clone().requires_grad_()
         optimizer = kind([weight], lr=0.1, weight_decay=0.2)
-        for weight.grad in gradients.clone():
+        for gradient in gradients:
+            weight.grad = gradient.clone()
             optimizer.step()
         ends.append(weight.detach() - start)
     assert (ends[0] - ends[1]).norm() < 0.05 * ends[1].norm()
@@ -77,13 +83,17 @@ def test_muon_agrees_with_pytorchs_to_the_precision_of_bfloat16(shape):
 
 @pytest.mark.parametrize("broken", ["loss", "gradient"])
 def test_a_non_finite_update_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, broken):
-    model, calls = make_model(), itertools.count(1)
+    model = make_model()
+    calls = itertools.count(1)
     healthy = model.loss_parts
 
     def loss_parts(batch):
         [loss] = healthy(batch)
-        if next(calls) == (7 if broken == "loss" else 10):
-            loss = loss + (torch.inf if broken == "loss" else (loss - loss).sqrt())
+        update = next(calls)
+        if broken == "loss" and update == 7:
+            loss = loss + torch.inf
+        if broken == "gradient" and update == 10:
+            loss = loss + (loss - loss).sqrt()  # zero, with an infinite slope
         yield loss
 
     model.loss_parts = loss_parts
@@ -96,8 +106,37 @@ def test_a_non_finite_update_stops_the_run_and_keeps_the_last_good_checkpoint(tm
     assert all(weight.isfinite().all() for weight in model.parameters())
 
 
+@pytest.mark.parametrize(
+    ("link", "destination"),
+    [
+        ("model.safetensors.saving", "."),
+        ("model.safetensors.saving", "model.safetensors"),
+        ("model.safetensors.saving", "absent"),
+        ("model.safetensors.saving/model.safetensors", "model.safetensors"),
+        ("model.safetensors.saving/tensors", "tensors"),
+        ("model.safetensors.saving/tensors", "absent"),
+        ("model.safetensors.saving/folder", "."),
+        ("model.safetensors.partial", "model.safetensors"),
+        ("model.safetensors.partial", "absent"),
+        ("model.safetensors", "model.safetensors"),
+    ],
+)
+def test_saving_follows_no_link_out_of_the_folder(tmp_path, link, destination):
+    files = {"model.safetensors": b"mine", "tensors": b"mine too"}
+    outside = write_files(tmp_path / "outside", files)
+    folder = tmp_path / "run"
+    (folder / link).parent.mkdir(parents=True)
+    (folder / link).symlink_to(outside / destination)
+    save_tensors(folder / "model.safetensors", {"weight": torch.ones(2)})
+    assert contents(outside) == files
+    assert [path.name for path in folder.iterdir()] == ["model.safetensors"]
+    assert load_tensors(folder / "model.safetensors")["weight"].tolist() == [1, 1]
+
+
 def test_only_rows_with_a_rare_translated_word_are_repeated():
-    common, copied, translated = ([4, 5], [6, 4]), ([7, 5], [6, 7]), ([4, 8], [9, 4])
+    common = ([4, 5], [6, 4])
+    copied = ([7, 5], [6, 7])
+    translated = ([4, 8], [9, 4])
     rows = repeat_rare_rows([common] * 10 + [copied, translated], wanted=5)
     assert [rows.count(row) for row in (common, copied, translated)] == [10, 1, 5]
 

@@ -1,4 +1,7 @@
+"""Reading word vectors from files and from models, and starting a model from them."""
+
 import gzip
+import warnings
 import zipfile
 
 import pytest
@@ -6,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from compgen.errors import UserError
+from compgen.errors import CompgenWarning, UserError
 from compgen.experiments.recipes import recipe_settings
 from compgen.experiments.run_folders import load_run
 from compgen.experiments.runs import run
@@ -19,16 +22,53 @@ GLOVE = "a 3 4\n. . . 9 9\n. 1 0\nb 0 2\n"
 @pytest.mark.parametrize("name", ["plain.txt", "windows.txt", "header.txt", "packed.gz", "packed.zip"])
 def test_glove_files(tmp_path, name):
     path = tmp_path / name
-    if name.endswith("zip"):
+    texts = {
+        "plain.txt": GLOVE,
+        "windows.txt": "\ufeff" + GLOVE.replace("\n", " \r\n\r\n"),
+        "header.txt": "4 2\n" + GLOVE,
+    }
+    if name == "packed.zip":
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("glove.txt", GLOVE)
+    elif name == "packed.gz":
+        path.write_bytes(gzip.compress(GLOVE.encode()))
     else:
-        text = {
-            "windows.txt": "\ufeff" + GLOVE.replace("\n", " \r\n\r\n"),
-            "header.txt": "4 2\n" + GLOVE,
-        }.get(name, GLOVE)
-        path.write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
-    assert word_vectors(f"glove:{path}", ["b", "c", ".", "a"]).tolist() == [[0, 2], [0, 0], [1, 0], [3, 4]]
+        path.write_bytes(texts[name].encode())
+    with pytest.warns(CompgenWarning, match="3 of the task's 4 words; the others, such as 'c',"):
+        vectors = word_vectors(f"glove:{path}", ["b", "c", ".", "a"])
+    assert vectors.tolist() == [[0, 2], [0, 0], [1, 0], [3, 4]]
+
+
+@pytest.mark.parametrize(("covered", "warns"), [(1, True), (20, True), (21, False), (23, False)])
+def test_vectors_for_too_few_words_say_how_many(tmp_path, covered, warns):
+    words = [f"w{number}" for number in range(23)]
+    (tmp_path / "glove.txt").write_text("".join(f"{word} 1 0\n" for word in words[:covered]))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        word_vectors(f"glove:{tmp_path}/glove.txt", words)
+    assert len(caught) == warns
+    assert all(f"only {covered} of the task's 23 words" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        models.WordPiece({"?": 0, "a": 1}, unk_token="?"),
+        models.BPE({"?": 0, "a": 1}, [], unk_token="?"),
+        models.Unigram([("?", 0.0), ("a", -1.0)], unk_id=0),
+    ],
+    ids=["WordPiece", "BPE", "Unigram"],
+)
+def test_a_word_that_a_tokenizer_cannot_spell_has_no_vector(tmp_path, pieces):
+    tokenizer = Tokenizer(pieces)
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    save_file({"wte.weight": torch.tensor([[9.0, 9], [2, 0]])}, tmp_path / "model.safetensors")
+    with pytest.warns(CompgenWarning, match="only 1 of the task's 3 words"):
+        vectors = word_vectors(f"hf:{tmp_path}", ["a", "b", "ab"])
+    assert vectors.tolist() == [[2, 0], [0, 0], [0, 0]]
+    with pytest.raises(UserError, match="none of the task's words"):
+        word_vectors(f"hf:{tmp_path}", ["b"])
 
 
 @pytest.mark.parametrize(
@@ -96,7 +136,8 @@ def test_reduction_keeps_the_direction_of_most_variance():
 def test_frozen_vectors_survive_training_and_the_run_needs_their_file_no_more(task_folder, tmp_path):
     (tmp_path / "glove.txt").write_text("a 1" + " 0" * 15)
     overrides = {"word_vectors": f"glove:{tmp_path}/glove.txt", "freeze_embeddings": True}
-    run(task_folder, "dangle", "smoke", out=tmp_path / "run", overrides=overrides)
+    with pytest.warns(CompgenWarning, match="only 1 of the task's 4 words"):
+        run(task_folder, "dangle", "smoke", out=tmp_path / "run", overrides=overrides)
     (tmp_path / "glove.txt").unlink()
     assert load_run(tmp_path / "run").model.embeddings.words[0, 0].tolist() == [1] + [0] * 15
 

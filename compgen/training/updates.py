@@ -13,19 +13,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.optim import AdamW, Optimizer
 from torch.utils.checkpoint import checkpoint
 
 from ..errors import only_with, require, require_fraction, require_not_negative, require_positive, warn
 from ..models.base import Model
-from .batching import Pair, passes, row_tokens
+from .batching import Pair, passes, row_tokens, target_tokens
 from .checkpoints import LogRow
 from .devices import ALONE, Team, autocast, choose_precision, naming_the_budget
-from .optimizers import Muon, Optimizers
+from .optimizers import JointOptimizer, Muon, SkippableAdamW
 
 # %% ../../nbs/toolbox/training/updates.ipynb #1e723a88
 @dataclass(frozen=True)
@@ -67,6 +66,7 @@ class TrainingSettings:
         require_fraction(self, "beta2", "hide_rate")
 
     def inactive_settings(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with what it would need."""
         return only_with("select_by", self.select_by != "none", "select_every")
 
 # %% ../../nbs/toolbox/training/updates.ipynb #4dca37f8
@@ -78,8 +78,8 @@ def rate_factor(settings: TrainingSettings, update: int) -> float:
         return 1.0
     if settings.schedule == "inverse-sqrt":
         return math.sqrt(max(settings.warmup, 1) / update)
-    left = (settings.updates - update + 1) / (settings.updates - settings.warmup)
-    return math.sqrt(left) if settings.schedule == "square-root" else left
+    share_left = (settings.updates - update + 1) / (settings.updates - settings.warmup)
+    return math.sqrt(share_left) if settings.schedule == "square-root" else share_left
 
 # %% ../../nbs/toolbox/training/updates.ipynb #b8cd383d
 Forward = Callable[..., Any]
@@ -99,15 +99,17 @@ def adapted_forwards(model: nn.Module, compiled: bool, recomputed: bool) -> dict
     if getattr(model, "learns_in_episodes", False):
         warn(f"{type(model).__name__} takes second derivatives, so compile and recompute do nothing")
         return {}
-    if not (layers := repeated_layers(model)):
+    layers = repeated_layers(model)
+    if not layers:
         warn(f"{type(model).__name__} has no stack of layers, so compile and recompute do nothing")
-    forwards = {
-        layer: torch.compile(layer.forward, dynamic=True) if compiled else layer.forward for layer in layers
-    }
-    if recomputed:
-        return {
-            layer: partial(checkpoint, forward, use_reentrant=False) for layer, forward in forwards.items()
-        }
+    forwards = {}
+    for layer in layers:
+        forward = layer.forward
+        if compiled:
+            forward = torch.compile(forward, dynamic=True)
+        if recomputed:
+            forward = partial(checkpoint, forward, use_reentrant=False)
+        forwards[layer] = forward
     return forwards
 
 # %% ../../nbs/toolbox/training/updates.ipynb #c9e4f602
@@ -132,93 +134,123 @@ def accumulate(
 ) -> Tensor:
     """Add the gradient of the rows' loss per token to the model, and return that loss.
 
-    In a team, both are right once they are averaged over the ranks.
+    In a process group, both are right once they are averaged over the ranks.
     """
-    tokens = sum(len(target) + 1 for _, target in rows) / team.size
+    tokens_per_rank = target_tokens(rows) / team.size
+    longest_first = sorted(rows, key=row_tokens, reverse=True)  # so that the ranks get similar shares
+    budget = settings.pass_tokens // model.token_cost
+    if model.learns_in_episodes:  # it needs all its rows in one pass
+        budget = sys.maxsize
     total = torch.zeros((), device=model.device)
-    budget = sys.maxsize if model.learns_in_episodes else settings.pass_tokens // model.token_cost
-    for batch in passes(team.share(sorted(rows, key=row_tokens, reverse=True)), budget):
+    for batch in passes(team.share(longest_first), budget):
         parts = model.loss_parts(batch.to(model.device))
         while True:
             with autocast(model, settings.precision):  # for the forward pass only
                 part = next(parts, None)
             if part is None:
                 break
-            (scaler.scale(part / tokens) if scaler else part / tokens).backward()
-            total += part.detach() / tokens
+            loss = part / tokens_per_rank
+            total += loss.detach()
+            if scaler is not None:
+                loss = scaler.scale(loss)
+            loss.backward()
     return total
 
 # %% ../../nbs/toolbox/training/updates.ipynb #f2cd0a5b
-def make_optimizers(model: nn.Module, settings: TrainingSettings) -> Optimizers:
+_BETA1 = 0.9  # Adam's usual decay of the mean gradient
+
+
+def _pretrained_weights(model: nn.Module) -> list[Tensor]:
+    """The weights of the modules that are marked `is_pretrained`, each once."""
+    by_id: dict[int, Tensor] = {}
+    for module in model.modules():
+        if getattr(module, "is_pretrained", False):
+            by_id |= {id(weight): weight for weight in module.parameters()}
+    return list(by_id.values())
+
+
+def make_optimizers(model: nn.Module, settings: TrainingSettings) -> list[SkippableAdamW | Muon]:
     """A fused AdamW; and Muon for the linear layers' matrices, unless `muon_rate` is 0.
 
     Unless `pretrained_rate` is 0, the weights of modules marked `is_pretrained` get AdamW at that rate instead.
+    Each group of weights keeps its rate as `peak_lr`, for the schedule to scale.
     """
-    muon_rate, pretrained_rate, decay = settings.muon_rate, settings.pretrained_rate, settings.weight_decay
-    marked = (part for part in model.modules() if pretrained_rate and getattr(part, "is_pretrained", False))
-    pretrained = {id(weight): weight for part in marked for weight in part.parameters()}
-    if pretrained_rate and not pretrained:
-        warn(f"{type(model).__name__} has no pretrained encoder, so pretrained_rate does nothing")
-    linear = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)] if muon_rate else []
-    linear = [weight for weight in linear if id(weight) not in pretrained]
-    taken = {*map(id, linear), *pretrained}
+    pretrained = []
+    if settings.pretrained_rate:
+        pretrained = _pretrained_weights(model)
+        if not pretrained:
+            warn(f"{type(model).__name__} has no pretrained encoder, so pretrained_rate does nothing")
+    taken = {id(weight) for weight in pretrained}
+
+    matrices = []
+    if settings.muon_rate:
+        linear_layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
+        matrices = [layer.weight for layer in linear_layers if id(layer.weight) not in taken]
+    taken |= {id(weight) for weight in matrices}
+
     rest = [weight for weight in model.parameters() if weight.requires_grad and id(weight) not in taken]
-    fused = not any(weight.is_meta for weight in rest)  # a model without storage can only be measured
-    optimizers = Optimizers(
-        [
-            AdamW(
-                [{"params": rest}],
-                settings.learning_rate,
-                (0.9, settings.beta2),
-                weight_decay=decay,
-                fused=fused,
-            )
-        ]
+    adamw = SkippableAdamW(
+        [{"params": rest}],
+        lr=settings.learning_rate,
+        betas=(_BETA1, settings.beta2),
+        weight_decay=settings.weight_decay,
+        fused=not any(weight.is_meta for weight in rest),  # a model without storage can only be measured
     )
     if pretrained:
-        optimizers[0].add_param_group({"params": list(pretrained.values()), "lr": pretrained_rate})
-    if linear:
-        optimizers.append(Muon(linear, muon_rate, decay))
-    for group in optimizers.param_groups:
-        group["peak_lr"] = group["lr"]
+        adamw.add_param_group({"params": pretrained, "lr": settings.pretrained_rate})
+    optimizers: list[SkippableAdamW | Muon] = [adamw]
+    if matrices:
+        optimizers.append(Muon(matrices, settings.muon_rate, settings.weight_decay))
+
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            group["peak_lr"] = group["lr"]
     return optimizers
 
 # %% ../../nbs/toolbox/training/updates.ipynb #78bab75b
 class Updater:
-    """A model's optimizers, and all else that its updates need."""
+    """Takes a model's updates. It holds the optimizers, the loss scaler and the layers' replacements."""
 
     def __init__(self, model: Model, settings: TrainingSettings, team: Team = ALONE) -> None:
-        self.model, self.settings, self.team = model, settings, team
+        self.model = model
+        self.settings = settings
+        self.team = team
         self.optimizers = make_optimizers(model, settings)
-        half = choose_precision(model, settings.precision) == torch.float16
-        self.scaler = torch.GradScaler(model.device.type, enabled=half)
+        self.joint_optimizer = JointOptimizer(self.optimizers)
+        in_float16 = choose_precision(model, settings.precision) == torch.float16
+        self.scaler = torch.GradScaler(model.device.type, enabled=in_float16)
         self.forwards = adapted_forwards(model, settings.compile, settings.recompute)
         self.average_gradients = team.gradient_averager(model)
 
     def __call__(self, rows: Sequence[Pair], update: int = 1) -> Tensor:
         """Take update number `update` on these rows. Returns the loss, still on the device."""
-        model, settings, optimizer = self.model, self.settings, cast(Optimizer, self.optimizers)
+        model = self.model
+        settings = self.settings
         model.zero_grad()
         self.scaler.scale(torch.zeros((), device=model.device))  # starts it, even on a rank that gets no rows
-        for group in optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * rate_factor(settings, update)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * rate_factor(settings, update)
         budget = "batch_tokens" if model.learns_in_episodes else "pass_tokens"
         with naming_the_budget(model, budget, getattr(settings, budget)), using(self.forwards):
             loss = accumulate(model, rows, settings, self.team, self.scaler)
             self.average_gradients()
-            self.scaler.unscale_(optimizer)
+            self.scaler.unscale_(self.joint_optimizer)
             if settings.clip_norm:
                 torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
-            self.scaler.step(optimizer)
+            self.scaler.step(self.joint_optimizer)
         self.scaler.update()
         return loss
 
     def scaling(self) -> LogRow:
         """The scaler's state, for the log; nothing unless the precision is float16."""
+        if not self.scaler.is_enabled():
+            return {}
         state = self.scaler.state_dict()
-        return {"loss_scale": state["scale"], "updates_at_scale": state["_growth_tracker"]} if state else {}
+        return {"loss_scale": state["scale"], "updates_at_scale": state["_growth_tracker"]}
 
     def resume_scaling(self, row: LogRow) -> None:
+        """Give the scaler the state that `scaling` put into a row of the log, if it has one."""
         if "loss_scale" in row:
             stored = {"scale": row["loss_scale"], "_growth_tracker": int(row["updates_at_scale"])}
             self.scaler.load_state_dict(self.scaler.state_dict() | stored)

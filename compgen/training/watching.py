@@ -15,7 +15,7 @@ import torch
 
 from ..errors import require
 from ..models.base import Model
-from .batching import Pair, passes
+from .batching import Pair, passes, target_tokens
 from .checkpoints import LogRow
 from .devices import ALONE, Team, autocast, naming_the_budget
 from .updates import TrainingSettings
@@ -25,14 +25,17 @@ from .updates import TrainingSettings
 def loss_per_token(
     model: Model, pairs: Sequence[Pair], settings: TrainingSettings, team: Team = ALONE
 ) -> float:
-    total = torch.zeros((), device=model.eval().device)
+    """The loss per target token on these pairs, shared out among the ranks. It leaves the model in eval mode."""
+    model.eval()
+    total = torch.zeros((), device=model.device)
     with autocast(model, settings.precision), naming_the_budget(model, "pass_tokens", settings.pass_tokens):
         for batch in passes(team.share(pairs), settings.pass_tokens // model.token_cost):
             total += sum(model.loss_parts(batch.to(model.device)))
-    return sum(team.gather(total.item())) / sum(len(target) + 1 for _, target in pairs)
+    return sum(team.gather(total.item())) / target_tokens(pairs)
 
 # %% ../../nbs/toolbox/training/watching.ipynb #f806cadf
 def require_tensorboard() -> None:
+    """Raise a `UserError` unless TensorBoard is installed."""
     require(
         importlib.util.find_spec("tensorboard") is not None,
         'tensorboard=true needs TensorBoard; in the checkout, run: pip install -e ".[tensorboard]"',
@@ -41,14 +44,15 @@ def require_tensorboard() -> None:
 
 @contextmanager
 def tensorboard_writer(folder: Path, done: int) -> Iterator[Callable[[LogRow], None]]:
-    """A function that writes a row of the log there."""
+    """A function that writes a row of the log to TensorBoard's `folder`, for a run with `done` updates behind it."""
     from torch.utils.tensorboard import SummaryWriter
 
     with SummaryWriter(str(folder), purge_step=done + 1) as writer:
 
         def write(row: LogRow) -> None:
-            for name in row.keys() - {"update"}:
-                writer.add_scalar(name, row[name], int(row["update"]))
+            for name, value in row.items():
+                if name != "update":
+                    writer.add_scalar(name, value, int(row["update"]))
             writer.flush()
 
         yield write
