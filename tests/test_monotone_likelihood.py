@@ -10,7 +10,8 @@ from torch.testing import assert_close
 from compgen.models.alignments import monotone_log_likelihood
 from compgen.models.remoto import log_likelihood
 
-SOURCES, TARGETS = [5, 1, 3, 5, 2, 4], [4, 3, 1, 2, 4, 4]
+SOURCES = [5, 1, 3, 5, 2, 4]
+TARGETS = [4, 3, 1, 2, 4, 4]
 
 
 def listed(words, logits, slots, tokens):
@@ -27,6 +28,7 @@ def listed(words, logits, slots, tokens):
 
 
 def tables(forbidden, dtype=torch.double):
+    """Random words and logits (row, token, slot), with a share `forbidden` of each kind of infinity."""
     torch.manual_seed(0)
     words, logits = torch.randn(2, 6, 4, 5, dtype=torch.double)
     for table, value in (words, -math.inf), (logits, -math.inf), (logits, math.inf):
@@ -45,8 +47,9 @@ def test_it_and_its_gradients_equal_enumeration_whatever_the_padding(forbidden, 
     found = monotone_log_likelihood(*(table.where(real, math.nan) for table in inputs), SOURCES, TARGETS)
     assert_close(found, wanted.log(), atol=1e-5, rtol=1e-5)
     assert found.isfinite().any() and (forbidden < 0.25 or found.isneginf().any())
-    losses = found.sum(), wanted[wanted > 0].log().sum()
-    assert_close(*(torch.autograd.grad(loss, inputs) for loss in losses), atol=1e-5, rtol=1e-5)
+    found_gradients = torch.autograd.grad(found.sum(), inputs)
+    wanted_gradients = torch.autograd.grad(wanted[wanted > 0].log().sum(), inputs)
+    assert_close(found_gradients, wanted_gradients, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("forbidden", [0, 0.1])

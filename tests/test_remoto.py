@@ -1,5 +1,6 @@
 """The monotone decoder against enumeration, and ReMoto through the commands."""
 
+import copy
 import itertools
 import math
 
@@ -11,7 +12,7 @@ from torch.testing import assert_close
 from compgen.errors import UserError
 from compgen.inference.predictor import DecodingSettings, Predictor
 from compgen.models.base import Batch, pad
-from compgen.models.remoto import Remoto, RemotoSettings, best_path, log_likelihood
+from compgen.models.remoto import BestAlignmentSteps, Remoto, RemotoSettings, best_path, log_likelihood
 from compgen.models.reordering import sinkhorn
 from compgen.models.vocabulary import END, UNKNOWN, Vocabulary
 from compgen.performance.reordering import full_expressions, plain_copy
@@ -33,12 +34,13 @@ def alignments(words, logits, end, steps):
     """The log probability of the words with each path that finishes at the end slot."""
     found = {}
     for path in itertools.combinations_with_replacement(range(end + 1), steps - 1):
-        path, total = (*path, end), 0
+        path = (*path, end)
+        total = 0
         for step, (before, slot) in enumerate(itertools.pairwise((0, *path))):
             emit = logits[step].sigmoid()
-            total += (
-                words[step, slot] + (1 - emit[before:slot]).log().sum() + emit[slot].log() * (slot != end)
-            )
+            total += words[step, slot] + (1 - emit[before:slot]).log().sum()
+            if slot != end:
+                total += emit[slot].log()
         found[path] = total
     return found
 
@@ -46,22 +48,24 @@ def alignments(words, logits, end, steps):
 @pytest.mark.parametrize("scale", [1, 8])
 def test_the_forward_algorithm_and_the_best_path_equal_enumeration(scale):
     torch.manual_seed(0)
-    words, logits = (scale * torch.randn(4, 5, 5, dtype=torch.double, requires_grad=True) for _ in range(2))
-    ends, steps = [4, 1, 3, 2], [5, 4, 1, 2]
+    words = scale * torch.randn(4, 5, 5, dtype=torch.double, requires_grad=True)
+    logits = scale * torch.randn(4, 5, 5, dtype=torch.double, requires_grad=True)
+    ends = [4, 1, 3, 2]
+    steps = [5, 4, 1, 2]
     listed = [alignments(*row) for row in zip(words, logits, ends, steps, strict=True)]
     arguments = words, logits, torch.tensor(ends), torch.tensor(steps)
-    results = (
-        log_likelihood(*arguments),
-        torch.stack([torch.stack([*row.values()]).logsumexp(0) for row in listed]),
-    )
-    assert_close(*results, rtol=1e-5, atol=1e-5)
-    gradients = (torch.autograd.grad(result.sum(), [words, logits]) for result in results)
-    assert_close(*gradients, rtol=1e-5, atol=1e-5)
+    found = log_likelihood(*arguments)
+    wanted = torch.stack([torch.stack([*row.values()]).logsumexp(0) for row in listed])
+    assert_close(found, wanted, rtol=1e-5, atol=1e-5)
+    found_gradients = torch.autograd.grad(found.sum(), [words, logits])
+    wanted_gradients = torch.autograd.grad(wanted.sum(), [words, logits])
+    assert_close(found_gradients, wanted_gradients, rtol=1e-5, atol=1e-5)
     assert best_path(*arguments) == [list(max(row, key=row.get)) for row in listed]
 
 
 def test_the_word_table_is_a_softmax_of_the_two_scores():
-    model, batch = small_model(), Batch.from_pairs([([4, 5, 4], [5, 4])])
+    model = small_model()
+    batch = Batch.from_pairs([([4, 5, 4], [5, 4])])
     slots = model.slots(batch.source)
     scores = model.decoder.read(slots.states, batch.history)[0][0, :, None] + slots.words[0]
     scores[:, :3, END] = -math.inf
@@ -71,21 +75,22 @@ def test_the_word_table_is_a_softmax_of_the_two_scores():
 
 @pytest.mark.parametrize("combine", ["sum", "max"])
 def test_a_wide_beam_finds_the_best_output(combine):
-    model, sources = (
-        small_model(alignments=combine, second_encoder=True),
-        [[4, 5, 5], [5], [4, 4], [5, 4, 5, 4]],
-    )
+    model = small_model(alignments=combine, second_encoder=True)
+    steps = model if combine == "sum" else BestAlignmentSteps(model)
+    sources = [[4, 5, 5], [5], [4, 4], [5, 4, 5, 4]]
     outputs = [list(words) for size in range(4) for words in itertools.product([UNKNOWN, 4, 5], repeat=size)]
 
     def score(source, output):
         batch = Batch.from_pairs([(source, output)])
         words, logits, *_ = model.decoder.tables(model.slots(batch.source), batch)
         paths = torch.stack([*alignments(words[0], logits[0], len(source), len(output) + 1).values()])
-        state, stepped = model.start(batch.source), 0
+        state = steps.start(batch.source)
+        stepped = 0
         for step, token in enumerate(batch.target[0]):
-            log_probs, state = model.step(state, batch.history[:, : step + 1])
+            log_probs, state = steps.step(state, batch.history[:, : step + 1])
             stepped += log_probs[0, token]
         assert_close(stepped, paths.logsumexp(0) if combine == "sum" else paths.max())
+        assert_close(model(batch).sum(), paths.logsumexp(0))  # a probability is the sum, whatever the search
         return stepped / (len(output) + 1)
 
     wanted = [max(outputs, key=lambda output, source=source: score(source, output)) for source in sources]
@@ -93,25 +98,25 @@ def test_a_wide_beam_finds_the_best_output(combine):
 
 
 def test_the_lexicon_averages_probabilities_and_not_vectors():
-    model, batch = small_model(lexicon_weight=1), Batch.from_pairs([([4, 5], [5])])
-    table, vectors = model.encoder.table, model.encoder.embed(batch.source)
+    model = small_model(lexicon_weight=1)
+    batch = Batch.from_pairs([([4, 5], [5])])
+    table = model.encoder.table
+    vectors = model.encoder.embed(batch.source)
     straight = torch.eye(2).double()[None]
-    straight_chance, inverted_chance, blended = (
-        (-model.lexicon.loss(vectors, table, matrix, batch.source_lengths, batch.target)).exp()
-        for matrix in (straight, straight.flip(1), 0.3 * straight + 0.7 * straight.flip(1))
-    )
-    assert_close(blended, 0.3 * straight_chance + 0.7 * inverted_chance)
-    assert (
-        abs(straight_chance - inverted_chance) < 1e-6 < straight_chance
-    )  # each slot is as likely to be used
+    inverted = straight.flip(1)
+
+    def chance(matrix):
+        return (-model.lexicon.loss(vectors, table, matrix, batch.source_lengths, batch.target)).exp()
+
+    assert_close(chance(0.3 * straight + 0.7 * inverted), 0.3 * chance(straight) + 0.7 * chance(inverted))
+    # Each slot is as likely to be used.
+    assert abs(chance(straight) - chance(inverted)) < 1e-6 < chance(straight)
 
 
 @pytest.mark.parametrize("order", ["soft", "hard"])
 def test_the_parser_learns_from_the_decoders_loss(order):
-    model, batch = (
-        small_model(order=order).train(),
-        Batch.from_pairs([([4, 5, 4, 4], [5, 4, 4]), ([5], [4, 4])]),
-    )
+    model = small_model(order=order).train()
+    batch = Batch.from_pairs([([4, 5, 4, 4], [5, 4, 4]), ([5], [4, 4])])
     matrix = model.parser(batch.source)
     assert ((matrix == 0) | (matrix == 1)).all() == (order == "hard")
     model.loss(batch).backward()
@@ -120,7 +125,8 @@ def test_the_parser_learns_from_the_decoders_loss(order):
 
 def test_a_large_vocabulary_makes_smaller_passes_and_batches():
     vocabulary = Vocabulary.from_texts(f"w{number}" for number in range(20_000))
-    model, slots = Remoto(RemotoSettings(width=4, hidden=4), len(vocabulary)), []
+    model = Remoto(RemotoSettings(width=4, hidden=4), len(vocabulary))
+    slots = []
     model.encoder.register_forward_pre_hook(lambda _, inputs: slots.append(inputs[0].shape[:2].numel()))
     sources = [f"w{number} w1 w2" for number in range(12)]
     accumulate(
@@ -132,12 +138,11 @@ def test_a_large_vocabulary_makes_smaller_passes_and_batches():
 
 
 def test_sinkhorn_on_spans_scores_each_move_by_its_rule():
-    parser, sources = (
-        small_model(order="sinkhorn-spans", spans="sum").parser,
-        [[4, 5, 5, 3, 4], [5, 4, 3], [4]],
-    )
+    parser = small_model(order="sinkhorn-spans", spans="sum").parser
+    sources = [[4, 5, 5, 3, 4], [5, 4, 3], [4]]
     for found, source in zip(parser(pad(sources)), sources, strict=True):
-        length, rules = len(source), unpack(parser.scorer(parser.embeddings(pad([source]))))[0]
+        length = len(source)
+        rules = unpack(parser.scorer(parser.embeddings(pad([source]))))[0]
         scores = torch.zeros(1, length, length).double()
         for earlier, later in itertools.combinations(range(length), 2):
             scores[0, later, earlier] = rules[earlier, earlier + 1, later + 1, 0]
@@ -153,7 +158,8 @@ def test_the_reordered_embeddings_can_be_spared_dropout(content_dropout):
 
 def test_sinkhorn_is_doubly_stochastic_and_ignores_padding():
     torch.manual_seed(0)
-    scores, exists = torch.randn(2, 5, 5, requires_grad=True), torch.arange(5) < torch.tensor([[5], [3]])
+    scores = torch.randn(2, 5, 5, requires_grad=True)
+    exists = torch.arange(5) < torch.tensor([[5], [3]])
     matrix = sinkhorn(scores, exists)
     for axis in (1, 2):
         assert_close(matrix.sum(axis), exists.float(), atol=1e-4, rtol=0)
@@ -166,15 +172,49 @@ def test_the_benchmark_compares_equal_models(spans):
     pairs, vocabulary = full_expressions(rows=3, depth=2)
     settings = RemotoSettings(width=8, hidden=8, decoder="tagging", spans=spans, straight_bias=0.5)
     fast = Remoto(settings, len(vocabulary)).double()
-    models = fast, plain_copy(fast)
-    losses = [model.loss(Batch.from_pairs(pairs)) for model in models]
-    assert_close(*losses)
-    assert_close(
-        *(
-            torch.autograd.grad(loss, list(model.parameters()))
-            for loss, model in zip(losses, models, strict=True)
-        )
-    )
+    plain = plain_copy(fast)
+    fast_loss = fast.loss(Batch.from_pairs(pairs))
+    plain_loss = plain.loss(Batch.from_pairs(pairs))
+    assert_close(fast_loss, plain_loss)
+    fast_gradients = torch.autograd.grad(fast_loss, list(fast.parameters()))
+    plain_gradients = torch.autograd.grad(plain_loss, list(plain.parameters()))
+    assert_close(fast_gradients, plain_gradients)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"decoder": "tagging"},
+        {"decoder": "tagging", "order": "sinkhorn"},
+        {"decoder": "tagging", "test_order": "greedy", "spans": "sum"},
+        {"decoder": "tagging", "test_order": "marginals"},
+        {"second_encoder": True},
+        {"second_encoder": True, "neighbours": 1, "alignments": "max"},
+    ],
+    ids=str,
+)
+def test_nan_in_any_weight_never_becomes_an_output_or_an_alignment(settings):
+    healthy = small_model(**settings).float()
+    batch = Batch.from_pairs([([4, 5, 4], [5, 4, 4]), ([5, 4], [4, 5])])
+    limits = torch.tensor([3, 3])
+    assert len(healthy.predict(batch.source, limits)) == 2
+    for name, _ in healthy.named_parameters():
+        model = copy.deepcopy(healthy)
+        model.get_parameter(name).data.fill_(math.nan)
+        for beam in (1, 3):
+            with pytest.raises(UserError, match="NaN"):
+                model.predict(batch.source, limits, beam)
+        if model.settings.decoder == "monotone":
+            with pytest.raises(UserError, match="NaN"):
+                model.align(batch)
+
+
+def test_a_parser_with_nan_scores_has_no_best_tree():
+    parser = small_model().parser
+    parser.embeddings.weight.data[5] = math.nan
+    assert len(parser.distribution(pad([[4, 4]])).best_trees) == 1
+    with pytest.raises(ValueError, match="NaN"):
+        parser.distribution(pad([[4, 5]]))
 
 
 def test_a_tagger_has_no_alignment():
@@ -199,10 +239,8 @@ def test_single_tokens_unknown_words_and_long_targets(cli, tmp_path, model):
     for name, text in [("train.tsv", rows), ("test.tsv", rows), ("lines.txt", "a\n\nzebra\nb zebra a\n")]:
         (tmp_path / name).write_text(text)
     settings = ["updates=120", "dropout=0", "learning_rate=0.03", "batch_tokens=9"]
-    assert (
-        cli("run", tmp_path, model, "--scale", "smoke", "--out", tmp_path / "run", "--set", *settings).status
-        == 0
-    )
+    outcome = cli("run", tmp_path, model, "--scale", "smoke", "--out", tmp_path / "run", "--set", *settings)
+    assert outcome.status == 0
     assert read_result(tmp_path / "run")["metrics"]["test"]["exact_match"] == 100
     outcome = cli("predict", tmp_path / "run", tmp_path / "lines.txt")
     assert outcome.out.splitlines()[:2] == ["A A A A A", ""] and len(outcome.out.splitlines()) == 4

@@ -14,10 +14,11 @@ from torch.nn.functional import logsigmoid
 
 from ..permutations.checks import as_lengths
 
-_NEVER = -1e8
+_NEVER = -1e8  # stands in for a log probability of -inf
 
 
 def _checked_lengths(name: str, lengths: Tensor | Sequence[int] | None, words: Tensor, axis: int) -> Tensor:
+    """The `lengths` (batch,) along an `axis` of `words`, as a tensor. An error calls them `name`."""
     try:
         return as_lengths(lengths, words, words.shape[axis], validate=False)
     except ValueError as error:
@@ -36,22 +37,33 @@ def monotone_log_likelihood(
     the probability of writing it there, and not shifting to the next slot. The last slot cannot shift, and writes
     the last token. Padding is ignored. A target with no alignment gets -inf, and a gradient of zero.
     """
-    if words.dim() != 3 or logits.shape != words.shape or not words.numel():
+    if words.dim() != 3 or logits.shape != words.shape or words.numel() == 0:
         shapes = f"{tuple(words.shape)} and {tuple(logits.shape)}"
         raise ValueError(f"words and logits must have one shape (batch, target, source), not {shapes}")
-    ends = _checked_lengths("source_lengths", source_lengths, words, 2) - 1
-    steps = _checked_lengths("target_lengths", target_lengths, words, 1)
-    rows, tokens, slots = (torch.arange(size, device=words.device) for size in words.shape)
-    padding = (tokens[:, None] >= steps[:, None, None]) | (slots > ends[:, None, None])
-    cannot_shift = padding | (slots == ends[:, None, None])
+    last_slots = _checked_lengths("source_lengths", source_lengths, words, axis=2) - 1
+    last_steps = _checked_lengths("target_lengths", target_lengths, words, axis=1) - 1
+
+    batch_size, step_count, slot_count = words.shape
+    steps = torch.arange(step_count, device=words.device)[:, None]
+    slots = torch.arange(slot_count, device=words.device)
+    padding = (steps > last_steps[:, None, None]) | (slots > last_slots[:, None, None])
+    cannot_shift = padding | (slots == last_slots[:, None, None])
+
     logits = logits.double().masked_fill(cannot_shift, 0).clamp(_NEVER, -_NEVER)
-    shift, emit = logsigmoid(-logits), logsigmoid(logits).masked_fill(cannot_shift, 0)
-    shifted = shift.cumsum(2) - shift
-    after = words.double().masked_fill(padding, 0).clamp(min=_NEVER) + emit + shifted
-    alphas = [after[:, 0]]
-    for written, before in zip(after.unbind(1)[1:], shifted.unbind(1)[1:], strict=True):
-        alphas.append(written + (alphas[-1] - before).logcumsumexp(1))
-    total = torch.stack(alphas, dim=1)[rows, steps - 1, ends]
-    return total.masked_fill(total < _NEVER / 2, -torch.inf).to(
-        torch.promote_types(words.dtype, torch.float32)
-    )
+    shift = logsigmoid(-logits)
+    emit = logsigmoid(logits).masked_fill(cannot_shift, 0)
+    shifted = shift.cumsum(2) - shift  # the log probability of shifting from slot 0 to each slot
+    write = words.double().masked_fill(padding, 0).clamp(min=_NEVER)
+    from_first_slot = write + emit + shifted
+
+    alphas = [from_first_slot[:, 0]]
+    later_steps = zip(from_first_slot.unbind(1)[1:], shifted.unbind(1)[1:], strict=True)
+    for step_from_first_slot, step_shifted in later_steps:
+        running = (alphas[-1] - step_shifted).logcumsumexp(1)
+        alphas.append(step_from_first_slot + running)
+
+    rows = torch.arange(batch_size, device=words.device)
+    total = torch.stack(alphas, dim=1)[rows, last_steps, last_slots]
+    has_no_alignment = total < _NEVER / 2
+    at_least_float32 = torch.promote_types(words.dtype, torch.float32)
+    return total.masked_fill(has_no_alignment, -torch.inf).to(at_least_float32)
