@@ -43,6 +43,7 @@ FORMS = {
     ),
     "no-sources.tsv": as_tsv([("gold", "output"), *(row[1:] for row in ROWS)]),
     "title.csv": "Results, second try\n\n" + as_csv([NAMES, *ROWS]),
+    "leading-spaces.csv": as_csv([NAMES, *((*row[:2], row[2].replace("no", " no")) for row in ROWS)]),
     "one-column.csv": as_csv([prediction] for prediction in PREDICTIONS),
     "pandas.csv": as_csv([("", "prediction"), *enumerate(PREDICTIONS)]),
     "texts.jsonl": as_json_lines(PREDICTIONS),

@@ -1,6 +1,8 @@
 """Making a task from one file, checking it for leaks, and adding a model."""
 
 import json
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import dataclass
 
@@ -37,7 +39,8 @@ def test_a_split_keeps_every_row_and_its_promise(rows, by):
     assert all(splits.values()) and Counter(row for part in splits.values() for row in part) == Counter(rows)
     sources = [{row.source.lower() for row in part} for part in splits.values()]
     assert sum(map(len, sources)) == len(set().union(*sources))
-    held, rest = splits.pop("gen", []), [row for part in splits.values() for row in part]
+    held = splits.pop("gen", [])
+    rest = [row for part in splits.values() for row in part]
     if by == "template":
         assert leakage({"train": rest, "gen": held})["gen"]["template is in train"] == 0
     if by == "length":
@@ -57,6 +60,26 @@ def test_a_share_that_is_far_off_gets_a_warning():
     rows = [Example(f"s{number}", "t " * (2 + (number >= 30))) for number in range(100)]
     with pytest.warns(CompgenWarning, match="gen takes 70% of the rows, not 20%"):
         split_rows(rows, "length")
+
+
+def in_characters(row):
+    return Example(" ".join(row.source.replace(" ", "")), " ".join(row.target.replace(" ", "")))
+
+
+@pytest.mark.filterwarnings("error::compgen.errors.CompgenWarning")
+def test_lengths_and_words_are_those_of_the_tokens():
+    rows = [Example(f"{length}{number}", "鸟" * length) for length in range(1, 11) for number in range(10)]
+    rows += [Example(f"0{number}", "鸟 a") for number in range(5)]  # the most words, and nearly the shortest
+    splits = split_rows(rows, "length", tokenize=in_characters)
+    assert {row.target for row in splits["gen"]} == {"鸟" * 9, "鸟" * 10}
+    found = leakage(splits, tokenize=in_characters)["gen"]
+    assert found["target is longer than any in train"] == 20
+    assert found["has a word that train lacks"] == 0
+    with pytest.warns(CompgenWarning, match="--tokens characters"):
+        leakage(splits)
+    with pytest.warns(CompgenWarning) as caught:
+        split_rows(rows, "length")
+    assert "--tokens characters" in str(caught[0].message)
 
 
 def test_a_template_blanks_copied_words_or_those_that_are_named():
@@ -89,6 +112,38 @@ def test_from_a_file_to_a_checked_task(cli, tmp_path):
     before = contents(tmp_path)
     assert_refused(cli("split", DATES, "--by", "random", "--seed", 1, "--out", tmp_path), "another --out")
     assert contents(tmp_path) == before
+
+
+KILLED_SPLIT = """
+import os, sys
+from compgen.cli import main
+
+def replace_then_die(source, target, replace=os.replace, done=[]):
+    replace(source, target)
+    done.append(target)
+    if len(done) == int(sys.argv[1]):
+        os._exit(9)
+
+os.replace = replace_then_die
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("renames", [1, 2, 5])  # none of the four splits has its name, one has, or all have
+def test_a_killed_split_leaves_no_task_and_can_be_repeated(cli, tmp_path, renames):
+    (tmp_path / "notes.txt").write_text("mine")
+    killed = [sys.executable, "-c", KILLED_SPLIT, str(renames), "split", DATES, "--by", "template"]
+    assert subprocess.run([*killed, "--out", tmp_path], check=False).returncode == 9
+    assert_refused(cli("data", tmp_path), "not a whole task")
+    assert cli("split", DATES, "--by", "random", "--out", tmp_path).status == 0
+    assert set(contents(tmp_path)) == {"notes.txt", "train.tsv", "dev.tsv", "test.tsv"}
+    assert sum(get_task(tmp_path).sizes().values()) == get_task(DATES.parent).sizes()["train"]
+
+
+def test_a_task_that_cannot_be_written_leaves_no_file(tmp_path):
+    with pytest.raises(UnicodeError):
+        write_task(tmp_path, {"train": [Example("a", "b")], "test": [Example("\ud800", "b")]})
+    assert not contents(tmp_path)
 
 
 @pytest.mark.parametrize(

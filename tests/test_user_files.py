@@ -171,6 +171,7 @@ def test_every_form_reads_the_same(tmp_path, name):
         ("x.tsv", "原文\t译文\n猫头鹰在树上唱歌\t貓頭鷹在樹上唱歌\n", 1, "looks like a header"),
         ("x.tsv", "Dutch phrase\tWelsh phrase\nde uil\ty dylluan\n", 1, "looks like a header"),
         ("x.tsv", "User says\tRobot does\nhop north and dig twice\tHOP DIG DIG\n", 1, "looks like a header"),
+        ("x.tsv", "bird\towl\tEule\nbird\tjay\tHäher\nfish\teel\tAal\nfish\tcod\tDorsch\n", 1, "a category"),
         ("x.tsv", "en\tde\nowl\tEule\n", 1, "looks like a header"),
         ("x.tsv", "q7\tthe owl\tbird\nq8\tthe jay\tbird\n", 1, "identifier"),
         ("x.tsv", "f3a9\tthe owl\towl ( x )\n07bc\ta yak\tyak ( x )\n", 1, "identifier"),
@@ -320,6 +321,11 @@ def test_every_row_with_all_its_cells_is_read_or_named(
 def test_spaces_after_the_commas_make_no_title(tmp_path):
     path = write(tmp_path, "x.csv", "we said, it did\nhop, HOP\ndig, DIG\nspin, SPIN\n")
     assert pairs(read_examples(path, header=True)) == [("hop", "HOP"), ("dig", "DIG"), ("spin", "SPIN")]
+
+
+def test_spaces_around_one_cell_are_no_cut(tmp_path):
+    path = write(tmp_path, "x.csv", "source,target,type\nhop, HOP ,short\n")
+    assert pairs(read_examples(path)) == [("hop", "HOP")]
 
 
 def test_a_title_with_a_comma_is_skipped_with_a_word(tmp_path):

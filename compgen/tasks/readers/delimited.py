@@ -83,8 +83,11 @@ def looks_cut(row: Row, delimiter: str) -> bool:
     """Whether a separator that should have been quoted seems to cut a cell of this row in two."""
     if row.filled < 3 or '"' in row.written:
         return False
-    later_cells = [cell for cell in row.written.split(delimiter)[1:] if cell.strip()]
-    spaced = {cell.startswith(" ") for cell in later_cells}
+    spaced = set()  # for each separator, whether a space follows it
+    for before, cell in itertools.pairwise(row.written.split(delimiter)):
+        is_padded = cell.endswith(" ") and not before.endswith(" ")  # as no comma inside a text is
+        if cell.strip() and not is_padded:
+            spaced.add(cell.startswith(" "))
     left_open = [_open_brackets(cell) for cell in row.cells]
     return len(spaced) > 1 or (any(left_open) and sum(left_open) == 0)
 

@@ -154,6 +154,13 @@ def _starts_with_identifiers(rows: Sequence[Row]) -> bool:
     return 2 * codes > len(rows) and 2 * len(categories) > len(rows)
 
 
+def _starts_with_categories(rows: Sequence[Row]) -> bool:
+    """Whether the first column of a table looks more like its categories than the third does."""
+    firsts = {row.text(0) for row in rows}
+    thirds = {row.text(2) for row in rows}
+    return 2 * len(firsts) <= len(rows) == len(thirds) and len(firsts) > 1
+
+
 def refuse_doubtful(rows: Sequence[Row], layout: Layout, name: str) -> None:
     """Stop at the first rows of a table without a known header, unless it is clear how to read them."""
     first = rows[0]
@@ -162,8 +169,9 @@ def refuse_doubtful(rows: Sequence[Row], layout: Layout, name: str) -> None:
             f"{name}:{first.line}: this row looks like a header, but does not name both a source and a "
             f"target column; {naming_hint(first.cells, layout)}. If it is an example, {layout.hint(header=False)}"
         )
-    if not layout.source and _starts_with_identifiers(rows):
+    if not layout.source and (_starts_with_identifiers(rows) or _starts_with_categories(rows)):
         raise UserError(
-            f"{name}:{first.line}: the first column looks like an identifier; if it is, "
-            f"{layout.hint(source=2, target=3)}. If not, {layout.hint(source=1, target=2, category=3)}"
+            f"{name}:{first.line}: the first column looks like an identifier or a category; if it is, give the "
+            f"others: for example, {layout.hint(source=2, target=3)}. "
+            f"If not, {layout.hint(source=1, target=2, category=3)}"
         )

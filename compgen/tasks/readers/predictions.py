@@ -22,7 +22,6 @@ from compgen.tasks.readers.delimited import (
     QUOTED_CELL,
     first_rows,
     first_spreadsheet_quote,
-    looks_cut,
     pop_declared_delimiter,
     quoted_rows,
     unquoted_rows,
@@ -50,7 +49,7 @@ _GOLD_NAMES = (
     "expected",
 )
 _MOST_TITLE_ROWS = 5
-_NAME_THE_COLUMN = "call their column `prediction` in a header, or give them alone, one a line"
+_NAME_THE_COLUMN = "call the column of predictions `prediction` in a header, or give them alone, one a line"
 
 
 class Answer(NamedTuple):
@@ -315,11 +314,6 @@ def _csv_rows(lines: list[str], examples: Sequence[Example], path: Path) -> list
     rows = list(quoted_rows(lines, delimiter or ",", path))
     if declared:
         del rows[0]
-    for row in rows:
-        if delimiter and looks_cut(row, delimiter):
-            raise UserError(
-                f"{path}:{row.line}: a {delimiter!r} seems to cut a cell in two; quote such cells"
-            )
     if delimiter:
         return rows
     bare_lines = [QUOTED_CELL.sub("", line) for line in lines if line.strip()]
