@@ -97,7 +97,7 @@ def _warn_if_unspaced(rows: Sequence[Example], tokenize: Tokenize) -> None:
 def _novelty(train: Sequence[Example], rows: Sequence[Example], tokenize: Tokenize) -> dict[str, int]:
     """Count the rows with a longer target than any in `train`, and those with a token that it lacks."""
     longest = 0
-    vocabulary = set()
+    vocabulary: set[str] = set()
     for row in map(tokenize, train):
         longest = max(longest, len(row.target.split()))
         vocabulary.update(row.source.split(), row.target.split())
@@ -144,7 +144,7 @@ def components(rows: Sequence[Example], keys: Sequence[Hashable]) -> list[list[E
         first_key = first_key_of.setdefault(plain(row.source), key)
         if key != first_key:
             graph.add_edge(key, first_key)
-    leader_of = {}  # one key stands for all those of its component
+    leader_of: dict[Hashable, Hashable] = {}  # one key stands for all those of its component
     for component in nx.connected_components(graph):
         leader_of |= dict.fromkeys(component, next(iter(component)))
     groups = defaultdict(list)
