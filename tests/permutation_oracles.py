@@ -10,6 +10,7 @@ from compgen.permutations.trees import all_trees, permutation_matrix
 
 
 def rules_of(tree, start=0):
+    """Yield the rule (i, j, k, o) of each inner node."""
     if tree.children:
         left, right = tree.children
         yield start, start + left.size, start + tree.size, int(tree.inverted)
@@ -19,6 +20,7 @@ def rules_of(tree, start=0):
 
 @functools.cache
 def listing(length):
+    """Return all trees, their rules (tree, rule, 4) and their matrices (tree, slot, token)."""
     trees = list(all_trees(length))
     rules = torch.tensor([list(rules_of(tree)) for tree in trees], dtype=torch.long)
     matrices = torch.stack([permutation_matrix(tree.order()) for tree in trees]).double()
@@ -51,14 +53,15 @@ class Plain:
 
     def __init__(self, scores, lengths=None):
         self.size = scores.shape[1] - 1
+        if lengths is None:
+            lengths = [self.size] * len(scores)
         self.tables = [
             table[None, : length + 1, : length + 1, : length + 1].clamp(min=-1e9)
-            for table, length in zip(
-                scores, [self.size] * len(scores) if lengths is None else lengths, strict=True
-            )
+            for table, length in zip(scores, lengths, strict=True)
         ]
 
     def each(self, function, copies=1):
+        """Return the padded matrices that `function` gives for each table: (copy, batch, slot, token)."""
         parts = [function(table.expand(copies, -1, -1, -1, -1)) for table in self.tables]
         return torch.stack([pad(part, (0, self.size - part.shape[1]) * 2) for part in parts], dim=1)
 

@@ -13,8 +13,8 @@ import torch
 from numba.core.caching import IndexDataCacheFile
 
 from compgen.permutations import SeparablePermutations, placement
-from compgen.permutations.backends import _packed_rows
-from compgen.permutations.kernels import LANES, _launch, for_each_group
+from compgen.permutations.backends import packed_chart_rows
+from compgen.permutations.kernels import LANES, for_each_group, launch
 from compgen.permutations.packing import split_count
 
 MAKERS = [
@@ -32,7 +32,8 @@ def fresh(request, tmp_path, monkeypatch):
 
     def load():
         spec = importlib.util.spec_from_file_location("doubling", path)
-        monkeypatch.setitem(sys.modules, "doubling", module := importlib.util.module_from_spec(spec))
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, "doubling", module)
         spec.loader.exec_module(module)
         assert module.double(4) == 8
         return module.double
@@ -76,11 +77,13 @@ def add_group(group, values, step=None):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_one_launch_runs_its_kernels_for_any_types_of_argument(threads):
-    kernel, before = for_each_group(add_group), torch.get_num_threads()
-    whole, halves = np.zeros(3, np.int32), torch.zeros(6, dtype=torch.double)
+    kernel = for_each_group(add_group)
+    before = torch.get_num_threads()
+    whole = np.zeros(3, np.int32)
+    halves = torch.zeros(6, dtype=torch.double)
     torch.set_num_threads(threads)
     try:
-        _launch((kernel, whole), (kernel, halves[::2], 0.5), (kernel, whole, 10))
+        launch((kernel, whole), (kernel, halves[::2], 0.5), (kernel, whole, 10))
         kernel(halves[:3], 0.25)
     finally:
         torch.set_num_threads(before)
@@ -89,10 +92,11 @@ def test_one_launch_runs_its_kernels_for_any_types_of_argument(threads):
 
 @pytest.mark.parametrize("length", [1, 2, 5, 6])
 def test_a_packed_chart_holds_the_squares_of_the_full_one(length):
-    weights, roots = torch.rand(1, split_count(length), 2, LANES), torch.zeros(1, length + 1, LANES)
+    weights = torch.rand(1, split_count(length), 2, LANES)
+    roots = torch.zeros(1, length + 1, LANES)
     roots[:, length] = 1
     expected, full = torch.zeros(2, 1, length + 1, length, length, LANES)
-    packed = torch.zeros(1, _packed_rows(length), length, LANES)
+    packed = torch.zeros(1, packed_chart_rows(length), length, LANES)
     placement.place_by_width(weights, roots, expected)
     for chart in (full, packed):
         placement.place_kernel(weights, roots, chart)

@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from compgen.models.scorer import RuleScorer, _rule_masks
+from compgen.models.scorer import RuleScorer, rule_masks
 from compgen.performance.dangle import peak_saved_megabytes
 from compgen.permutations import SeparablePermutations, Tree, pack
 from compgen.permutations.packing import fenceposts, split_count
@@ -84,6 +84,20 @@ def test_bad_input_is_named(scores, lengths, message, backend):
 def test_a_bad_call_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call(SeparablePermutations(table()))
+
+
+@pytest.mark.parametrize("options", [{}, {"validate_args": None}])
+def test_values_are_checked_even_if_pytorch_has_turned_its_default_off(options):
+    scores = changed((1, 1, 2, 4, 0), math.nan)
+    torch.distributions.Distribution.set_default_validate_args(False)  # as `torch.compile` does
+    try:
+        with pytest.raises(ValueError, match="is NaN"):
+            SeparablePermutations(scores, **options)
+        with pytest.raises(ValueError, match="not a permutation matrix"):
+            SeparablePermutations(table(), **options).log_prob(torch.ones(4, 4))
+    finally:
+        torch.distributions.Distribution.set_default_validate_args(True)
+    assert SeparablePermutations(scores, validate_args=False).log_partition.isnan().tolist() == [False, True]
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (2, 3), (0,)])
@@ -199,14 +213,18 @@ def test_threads_follow_torch_and_change_no_bit(monkeypatch, platform):
 def test_the_scorer_equals_an_mlp_on_each_rule_of_each_sentence(backend, spans):
     torch.manual_seed(0)
     scorer = RuleScorer(5, 6, 11, spans=spans, backend=backend).double()
-    vectors, lengths = torch.randn(3, 7, 5).double().requires_grad_(), [7, 1, 4]
-    packed, found, wanted = scorer(vectors, lengths), [], []
+    vectors = torch.randn(3, 7, 5).double().requires_grad_()
+    lengths = [7, 1, 4]
+    packed = scorer(vectors, lengths)
+    found = []
+    wanted = []
     assert packed.shape == (3, split_count(7), 2)
     for row, length in enumerate(lengths):
         found.append(packed[row, fenceposts(7)[2] <= length])
         posts = scorer.fencepost_vectors(vectors[None, row, :length], torch.tensor([length]))
         wanted.append(pack(score_each_rule(posts, lambda pair: scorer.last(scorer.first(pair).relu())))[0])
-    results, inputs = [torch.cat(found), torch.cat(wanted)], [vectors, *scorer.parameters()]
+    results = [torch.cat(found), torch.cat(wanted)]
+    inputs = [vectors, *scorer.parameters()]
     assert_close(*results)
     direction = torch.randn_like(results[0])
     assert_close(*(torch.autograd.grad(result, inputs, direction) for result in results))
@@ -217,14 +235,15 @@ def test_rule_dropout_equals_a_mask_on_each_rule(backend):
     scorer = RuleScorer(5, hidden=40, spans="sum", backend=backend, rule_dropout=0.25).double()
     vectors = torch.randn(3, 7, 5).double().requires_grad_()
     torch.manual_seed(0)
-    strip, windows = _rule_masks(torch.zeros(3, 3, 8, 40).double(), 0.25)
+    strip, windows = rule_masks(torch.zeros(3, 3, 8, 40).double(), 0.25)
     masks = strip[windows[:, :, None] + torch.arange(40)]
     assert masks.unique().tolist() == [0, 4 / 3] and abs(masks.mean() - 1) < 0.05
     assert len(masks.flatten(0, 1).unique(dim=0)) > 160  # of 168
     start, middle, end = scorer.fencepost_vectors(vectors, None)[:, fenceposts(7)].unbind(1)
     hidden = scorer.first(torch.cat([middle - start, end - middle], dim=2)).relu()
     torch.manual_seed(0)
-    results, inputs = [scorer(vectors), scorer.last(hidden * masks)], [vectors, *scorer.parameters()]
+    results = [scorer(vectors), scorer.last(hidden * masks)]
+    inputs = [vectors, *scorer.parameters()]
     assert_close(*results)
     direction = torch.randn_like(results[0])
     assert_close(*(torch.autograd.grad(result, inputs, direction) for result in results))
@@ -232,19 +251,19 @@ def test_rule_dropout_equals_a_mask_on_each_rule(backend):
 
 
 def test_a_span_vector_is_a_difference_of_lstm_states():
-    scorer, vectors = RuleScorer(3, 8, 4), torch.randn(1, 5, 3)
+    scorer = RuleScorer(3, 8, 4)
+    vectors = torch.randn(1, 5, 3)
     framed = torch.cat([scorer.boundaries[:1], vectors[0], scorer.boundaries[1:]])  # token t is at t + 1
-    rightward, leftward = (
-        scorer.encoder.rightward(framed)[0],
-        scorer.encoder.leftward(framed.flip(0))[0].flip(0),
-    )
+    rightward = scorer.encoder.rightward(framed)[0]
+    leftward = scorer.encoder.leftward(framed.flip(0))[0].flip(0)
     posts = scorer.fencepost_vectors(vectors, torch.tensor([5]))[0]
     assert_close(posts[4] - posts[1], torch.cat([rightward[4] - rightward[1], leftward[2] - leftward[5]]))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_scorer_keeps_no_vector_for_each_rule(backend):
-    scorer, vectors = RuleScorer(8, 8, 256, backend=backend), torch.randn(2, 40, 8)
+    scorer = RuleScorer(8, 8, 256, backend=backend)
+    vectors = torch.randn(2, 40, 8)
     one_for_each_rule = 2 * split_count(40) * 256 * 4 / 1e6
     assert peak_saved_megabytes(scorer(one).sum() for one in [vectors]) < one_for_each_rule / 10
 

@@ -13,11 +13,13 @@ from torch.testing import assert_close
 
 from compgen.permutations import SeparablePermutations, pack, permutation_matrix, recognize, unpack
 from compgen.permutations.choices import perturb_and_viterbi
+from compgen.permutations.reference import spans
 
 FAST = {name: partial(SeparablePermutations, backend=name) for name in ("numba", "torch")}
 ALL = {"reference": Plain, **FAST}
 LENGTHS = [6, 1, 2, 5, 3, 6, 4, 1, 5, 2]  # more than one group of lanes
-PLAIN_QUERIES, FAST_QUERIES = ["log_partition", "marginals", "argmax"], ["tree_entropy", "rule_marginals"]
+PLAIN_QUERIES = ["log_partition", "marginals", "argmax"]
+FAST_QUERIES = ["tree_entropy", "rule_marginals"]
 CASES = [*itertools.product(ALL, PLAIN_QUERIES), *itertools.product(FAST, FAST_QUERIES)]
 
 
@@ -65,7 +67,8 @@ def enumerate_query(scores, lengths, query):
 @pytest.mark.parametrize(("name", "query"), CASES)
 def test_a_query_and_its_gradient_equal_enumeration(name, query, kind):
     scores = KINDS[kind](table(len(LENGTHS), 6)).requires_grad_()
-    found, wanted = getattr(ALL[name](scores, LENGTHS), query), enumerate_query(scores, LENGTHS, query)
+    found = getattr(ALL[name](scores, LENGTHS), query)
+    wanted = enumerate_query(scores, LENGTHS, query)
     assert_close(found, wanted)
     if query != "argmax":
         direction = torch.randn_like(wanted)
@@ -89,11 +92,13 @@ def test_any_batch_equals_enumeration(name, lengths, seed, scale, mask):
 
 @pytest.mark.parametrize("kind", ["ordinary", "masked"])
 def test_log_prob_sums_over_trees_with_the_right_gradient(fast, kind):
-    scores, lengths = KINDS[kind](table(2, 5)).requires_grad_(), [5, 4]
+    scores = KINDS[kind](table(2, 5)).requires_grad_()
+    lengths = [5, 4]
     orders = zip(itertools.permutations(range(5)), itertools.cycle(itertools.permutations(range(4))))
     matrices = torch.zeros(120, 2, 5, 5)
     for matrix, (long, short) in zip(matrices, orders, strict=True):
-        matrix[0], matrix[1, :4, :4] = permutation_matrix(long), permutation_matrix(short)
+        matrix[0] = permutation_matrix(long)
+        matrix[1, :4, :4] = permutation_matrix(short)
     listed = [Enumeration(*row) for row in zip(scores, lengths, strict=True)]
     wanted = torch.stack([listed[row].prob(pair[row]) for pair in matrices for row in range(2)]).view(120, 2)
     found = fast(scores, lengths).log_prob(matrices)
@@ -134,7 +139,8 @@ def test_topk_counts_each_of_equal_trees_once(fast, monkeypatch):
 @pytest.mark.parametrize("other", FAST)
 def test_tree_kl_and_both_its_gradients_equal_enumeration(fast, other, kind):
     p, q = (KINDS[kind](table(len(LENGTHS), 6, seed)).requires_grad_() for seed in (0, 1))
-    found, wanted = fast(p, LENGTHS).tree_kl(FAST[other](q, LENGTHS)), []
+    found = fast(p, LENGTHS).tree_kl(FAST[other](q, LENGTHS))
+    wanted = []
     for row, length in enumerate(LENGTHS):
         first, second = (Enumeration(scores[row], length).tree_scores for scores in (p, q))
         first, second = (scores[first.isfinite()].log_softmax(0) for scores in (first, second))
@@ -145,15 +151,18 @@ def test_tree_kl_and_both_its_gradients_equal_enumeration(fast, other, kind):
 
 def test_tree_kl_is_infinite_just_where_q_forbids_a_tree_of_p(fast):
     scores = table(len(LENGTHS), 6)
-    free, limited = fast(scores, LENGTHS), fast(masked(scores), LENGTHS)
+    free = fast(scores, LENGTHS)
+    limited = fast(masked(scores), LENGTHS)
     lost = [Enumeration(*row).tree_scores.isinf().any() for row in zip(masked(scores), LENGTHS, strict=True)]
     assert free.tree_kl(limited).isposinf().tolist() == lost and any(lost) and not all(lost)
     assert_close(limited.tree_kl(free), free.log_partition - limited.log_partition)
 
 
 def test_several_batch_axes_equal_enumeration(fast):
-    scores, lengths = table(10, 6).view(2, 1, 5, 7, 7, 7, 2), torch.tensor(LENGTHS).view(2, 1, 5)
-    made, flat = fast(scores, lengths.tolist()), fast(scores.flatten(0, 2), LENGTHS)
+    scores = table(10, 6).view(2, 1, 5, 7, 7, 7, 2)
+    lengths = torch.tensor(LENGTHS).view(2, 1, 5)
+    made = fast(scores, lengths.tolist())
+    flat = fast(scores.flatten(0, 2), LENGTHS)
     for query in PLAIN_QUERIES + FAST_QUERIES:
         wanted = enumerate_query(flat.scores, LENGTHS, query)
         assert_close(getattr(made, query), wanted.unflatten(0, (2, 1, 5)))
@@ -175,12 +184,15 @@ def test_best_trees_are_the_best(fast):
 
 
 def test_long_sentences_equal_the_reference(fast):
-    scores, lengths = table(3, 17).requires_grad_(), [17, 9, 16]
-    found, wanted = fast(scores, lengths), Plain(scores, lengths)
+    scores = table(3, 17).requires_grad_()
+    lengths = [17, 9, 16]
+    found = fast(scores, lengths)
+    wanted = Plain(scores, lengths)
     for query in ("log_partition", "argmax", "greedy"):
         assert_close(getattr(found, query), getattr(wanted, query))
     assert not torch.equal(found.greedy, found.argmax)
-    direction, results = torch.randn(3, 17, 17).double(), (found.marginals, wanted.marginals)
+    direction = torch.randn(3, 17, 17).double()
+    results = (found.marginals, wanted.marginals)
     assert_close(*results)
     assert_close(*(torch.autograd.grad(value, scores, direction)[0] for value in results))
 
@@ -200,8 +212,10 @@ def test_gradcheck(make):
 
 @pytest.mark.parametrize("scale", [0, 1, 30, 1e6, 1e30])
 def test_single_precision_marginals_are_doubly_stochastic(fast, scale):
-    scores, lengths = (scale * table(3, 40, dtype=torch.float)).requires_grad_(), torch.tensor([40, 1, 23])
-    marginals, exists = fast(scores, lengths).marginals, (torch.arange(40) < lengths[:, None]).float()
+    scores = (scale * table(3, 40, dtype=torch.float)).requires_grad_()
+    lengths = torch.tensor([40, 1, 23])
+    marginals = fast(scores, lengths).marginals
+    exists = (torch.arange(40) < lengths[:, None]).float()
     for axis in (1, 2):
         assert_close(marginals.sum(axis), exists, atol=1e-4, rtol=0)
     assert (marginals >= 0).all()
@@ -211,12 +225,16 @@ def test_single_precision_marginals_are_doubly_stochastic(fast, scale):
 @pytest.mark.parametrize("method", ["sample", "rsample"])
 @pytest.mark.parametrize("kind", ["ordinary", "masked"])
 def test_sample_frequencies(make, method, kind):
-    scores, lengths, draws = KINDS[kind](table(2, 4)).requires_grad_(), [4, 3], 8000
+    scores = KINDS[kind](table(2, 4)).requires_grad_()
+    lengths = [4, 3]
+    draws = 8000
     samples = getattr(make(scores, lengths), method)((draws,)).detach()
     for row, length in enumerate(lengths):
-        listed, total = Enumeration(scores[row].detach(), length), 0
+        listed = Enumeration(scores[row].detach(), length)
+        total = 0
         for matrix in listed.matrices.unique(dim=0):
-            chance, count = listed.prob(matrix), (samples[:, row] == matrix).all((1, 2)).sum()
+            chance = listed.prob(matrix)
+            count = (samples[:, row] == matrix).all((1, 2)).sum()
             assert abs(count - draws * chance) <= 4.5 * (draws * chance * (1 - chance)).sqrt() + 1e-6
             total += count
         assert total == draws
@@ -224,18 +242,9 @@ def test_sample_frequencies(make, method, kind):
 
 @pytest.mark.parametrize("hard", [True, False])
 def test_perturb_and_map_equals_the_reference_for_the_same_noise(fast, hard, monkeypatch):
-    scores, uniform = table(1, 6).requires_grad_(), torch.rand(35, 2, dtype=torch.double)
-    parts = iter(
-        uniform.split(
-            [
-                end - start - 1
-                for start, end in sorted(
-                    itertools.combinations(range(7), 2), key=lambda span: span[1] - span[0]
-                )
-                if end - start > 1
-            ]
-        )
-    )
+    scores = table(1, 6).requires_grad_()
+    uniform = torch.rand(35, 2, dtype=torch.double)
+    parts = iter(uniform.split([end - start - 1 for start, end in spans(6)]))
     monkeypatch.setattr(torch, "rand", lambda *shape, **_: uniform[..., None].expand(shape).clone())
     monkeypatch.setattr(torch, "rand_like", lambda _: next(parts)[None])
     results = [kind(scores).rsample((1,), temperature=0.5, hard=hard) for kind in (fast, Plain)]
@@ -249,11 +258,13 @@ def test_perturb_and_map_equals_the_reference_for_the_same_noise(fast, hard, mon
 @pytest.mark.parametrize("hard", [True, False])
 @pytest.mark.parametrize("kind", ["ordinary", "masked"])
 def test_noise_on_the_scores_equals_enumeration_of_the_noisy_scores(fast, kind, hard, monkeypatch):
-    scores, uniform = KINDS[kind](table(1, 6)).requires_grad_(), torch.rand(1, 7, 7, 7, 2, dtype=torch.double)
+    scores = KINDS[kind](table(1, 6)).requires_grad_()
+    uniform = torch.rand(1, 7, 7, 7, 2, dtype=torch.double)
     monkeypatch.setattr(torch, "rand", lambda *shape, **_: pack(uniform)[..., None].expand(shape).clone())
     monkeypatch.setattr(torch, "rand_like", lambda _: uniform)
     noisy = (scores - (-uniform.log()).log())[0]
-    relaxed, direction = Enumeration(noisy / 0.5, 6).marginals[None], torch.randn(1, 6, 6).double()
+    relaxed = Enumeration(noisy / 0.5, 6).marginals[None]
+    direction = torch.randn(1, 6, 6).double()
     (gradient,) = torch.autograd.grad(relaxed, scores, direction)
     wanted = Enumeration(noisy, 6).argmax[None] if hard else relaxed
     plain = perturb_and_viterbi(scores.clamp(min=-1e9), 0.5, hard)
@@ -274,7 +285,8 @@ def test_extreme_uniform_numbers_give_no_nan(make, extreme, monkeypatch):
 
 
 def test_a_batch_of_single_tokens(make):
-    distribution, ones = make(table(3, 1)), torch.ones(3, 1, 1).double()
+    distribution = make(table(3, 1))
+    ones = torch.ones(3, 1, 1).double()
     assert_close(distribution.log_partition, torch.zeros(3).double())
     for matrices in (
         distribution.marginals,
@@ -307,7 +319,8 @@ def test_half_precision_is_computed_in_single(fast, dtype):
     scores = (3000 * table(2, 25, dtype=torch.float)).to(dtype).requires_grad_()
     with torch.autocast("cpu", dtype):
         found = fast(scores)
-        marginals, sample = found.marginals, found.rsample()
+        marginals = found.marginals
+        sample = found.rsample()
     wanted = fast(scores.float())
     assert_close(marginals, wanted.marginals.to(dtype))
     assert_close(found.log_partition, wanted.log_partition)
@@ -330,7 +343,8 @@ def test_a_query_without_gradients_does_not_spoil_a_later_one(fast, mode, query)
 
 def test_packed_and_strided_scores_give_the_same(fast):
     scores = table(3, 5)
-    plain, packed = fast(scores, [5, 2, 4]), fast(pack(scores), [5, 2, 4])
+    plain = fast(scores, [5, 2, 4])
+    packed = fast(pack(scores), [5, 2, 4])
     strided = fast(
         scores.transpose(1, 3).contiguous().transpose(1, 3), torch.tensor([5, 2, 4], dtype=torch.uint8)
     )

@@ -28,14 +28,13 @@ QUERIES = SMOOTH | {"greedy": lambda made: made.greedy, "matrices": lambda made:
 def scores():
     torch.manual_seed(0)
     scores = torch.randn(2, 3, 5, 5, 5, 2, dtype=torch.double)
-    scores[:, :, 0, 1, 3, 1], scores[:, :, 2, 1] = -math.inf, math.nan
+    scores[:, :, 0, 1, 3, 1] = -math.inf
+    scores[:, :, 2, 1] = math.nan
     return scores
 
 
 @pytest.fixture(autouse=True)
-def keep_the_default_for_validation(monkeypatch):
-    """`torch.compile` turns it off for the whole process."""
-    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
+def forget_compiled_graphs():
     torch.compiler.reset()
 
 
@@ -117,3 +116,54 @@ def test_a_compiled_function_takes_other_sizes(backend):
         table = torch.randn(batch, *[length + 1] * 3, 2)
         assert_close(compiled(table), marginals(table))
         assert_close(compiled(pack(table)), marginals(table))
+
+
+def one_more_axis(function):
+    def mapped(*arguments):
+        return vmap(function)(*(argument[None] for argument in arguments))[0]
+
+    return mapped
+
+
+TRANSFORMS = {
+    "compile": lambda function: torch.compile(function, fullgraph=True, backend="aot_eager"),
+    "vmap": one_more_axis,
+    "grad": grad,
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_bad_values_are_refused_under_a_transform(backend, transform):
+    def total(scores, lengths, other_lengths, matrices):
+        made = SeparablePermutations(scores, lengths, backend=backend)
+        other = SeparablePermutations(scores, other_lengths, backend=backend)
+        return made.log_prob(matrices).sum() + made.tree_kl(other).sum()
+
+    transformed = TRANSFORMS[transform](total)
+    scores = torch.zeros(2, 4, 4, 4, 2)
+    lengths = torch.tensor([3, 3])
+    with_nan = scores.clone()
+    with_nan[1, 0, 1, 3, 1] = math.nan
+    assert transformed(scores, lengths, lengths, torch.eye(3)).isfinite().all()
+    with pytest.raises(ValueError, match=r"\[1, 0, 1, 3, 1\] is NaN"):
+        transformed(with_nan, lengths, lengths, torch.eye(3))
+    with pytest.raises(ValueError, match=r"lengths\[1\] is 0"):
+        transformed(scores, torch.tensor([3, 0]), torch.tensor([3, 0]), torch.eye(3))
+    with pytest.raises(ValueError, match="same lengths"):
+        transformed(scores, lengths, torch.tensor([3, 2]), torch.eye(3))
+    with pytest.raises(ValueError, match="not a permutation matrix"):
+        transformed(scores, lengths, lengths, torch.ones(3, 3))
+
+
+@pytest.mark.parametrize("validate_args", [True, False])
+def test_a_compiled_argmax_checks_its_scores_unless_told_not_to(backend, validate_args):
+    @TRANSFORMS["compile"]
+    def argmax(scores):
+        return SeparablePermutations(scores, validate_args=validate_args, backend=backend).argmax
+
+    scores = torch.full((1, 4, 4, 4, 2), -math.inf)
+    if validate_args:
+        with pytest.raises(ValueError, match="no tree left"):
+            argmax(scores)
+    else:
+        assert argmax(scores).shape == (1, 3, 3)

@@ -16,48 +16,61 @@ from .packing import by_width
 
 # %% ../../nbs/appendices/a_kernels.ipynb #0b909d4f
 def landing_places(chart: Tensor, width: int) -> list[Tensor]:
-    """Where the children of all spans of one width are in a `chart` (group, width, start, offset, lane).
+    """Return where the children of all spans of one width are in a `chart` (group, width, start, offset, lane).
 
-    Four views (group, start, child's width - 1, parent's offset, lane): the left and the right child of a
-    straight rule, and then of an inverted one.
+    These are four views (group, start, child's width - 1, parent's offset, lane): the left and the right
+    child of a straight rule, and then of an inverted one.
     """
-    left, right = children(chart[:, :, :, : chart.shape[1] - width], width)
+    parent_offsets = chart.shape[1] - width
+    left, right = children(chart[:, :, :, :parent_offsets], width)
 
     def after_sibling(view: Tensor) -> Tensor:
+        """Shift each child's offsets by the width of its sibling."""
         by_group, by_start, by_child, by_offset, by_lane = view.stride()
         strides = (by_group, by_start, by_child - by_offset, by_offset, by_lane)
-        return chart.as_strided(view.shape, strides, int(view.storage_offset()) + (width - 1) * by_offset)
+        first_cell = int(view.storage_offset()) + (width - 1) * by_offset
+        return chart.as_strided(view.shape, strides, first_cell)
 
     return [left, after_sibling(right), after_sibling(left), right]
 
 
 def matching_weights(weights: Tensor) -> list[Tensor]:
-    """The `weights` (group, start, left width - 1, orientation, lane) of one width, lined up with those views."""
+    """Line up one width's `weights` (group, start, left width - 1, orientation, lane) with `landing_places`."""
     straight, inverted = weights.split(1, dim=3)
     return [straight, straight.flip(2), inverted, inverted.flip(2)]
 
 # %% ../../nbs/appendices/a_kernels.ipynb #7799f591
 def place_by_width(weights: Tensor, roots: Tensor, chart: Tensor) -> None:
-    """Fill the `chart` of q, from packed rule `weights` and `roots` (group, width, lane), 1 at each length."""
-    chart.zero_()[:, :, 0, 0] = roots
-    for width, part in reversed(by_width(weights).items()):
-        starts = part.shape[1]
+    """Fill the `chart` of q (group, width, start, offset, lane), from wide spans to narrow ones.
+
+    `weights` (group, split, orientation, lane) holds each rule's share of its span, and `roots`
+    (group, width, lane) is 1 at the length of each sentence.
+    """
+    chart.zero_()
+    chart[:, :, 0, 0] = roots
+    for width, rules in reversed(by_width(weights).items()):
+        starts = rules.shape[1]  # a span has as many possible offsets as starts
         parents = chart[:, width, :starts, None, :starts].clone()
-        for places, weight in zip(landing_places(chart, width), matching_weights(part), strict=True):
+        for places, weight in zip(landing_places(chart, width), matching_weights(rules), strict=True):
             places.addcmul_(weight, parents)
 
 # %% ../../nbs/appendices/a_kernels.ipynb #5aced3e4
 def place_backward_by_width(weights: Tensor, chart: Tensor, rewards: Tensor, weight_grads: Tensor) -> None:
-    """Fill `weight_grads`, and the chart of `rewards`, whose spans of width 1 hold the matrix's gradient."""
-    results = by_width(weight_grads)
-    for width, part in by_width(weights).items():
-        starts, places, total = part.shape[1], landing_places(rewards, width), torch.zeros(())
+    """Fill `weight_grads`, the gradient of the `weights` that gave this `chart`.
+
+    `rewards` is a chart of r. Its spans of width 1 hold the gradient of the matrix, and the rest is filled in.
+    """
+    grads = by_width(weight_grads)
+    for width, rules in by_width(weights).items():
+        starts = rules.shape[1]
         parents = chart[:, width, :starts, None, :starts]
-        for orientation, (left, right) in enumerate((places[:2], places[2:])):
-            both = right.flip(2).add_(left)
-            results[width][:, :, :, orientation] = (both * parents).sum(3)
-            total = total + both.mul_(part[:, :, :, orientation, None]).sum(2)
-        rewards[:, width, :starts, :starts] = total
+        places = landing_places(rewards, width)
+        span_rewards = torch.zeros(())
+        for orientation, (left, right) in enumerate([places[:2], places[2:]]):
+            rule_rewards = right.flip(2).add_(left)  # u (group, start, left width - 1, offset, lane)
+            grads[width][:, :, :, orientation] = (rule_rewards * parents).sum(3)
+            span_rewards = span_rewards + rule_rewards.mul_(rules[:, :, :, orientation, None]).sum(2)
+        rewards[:, width, :starts, :starts] = span_rewards
 
 # %% ../../nbs/appendices/a_kernels.ipynb #7ae15b54
 NEGLIGIBLE = 1e-18  # the product of two numbers above this is never subnormal
@@ -65,21 +78,25 @@ NEGLIGIBLE = 1e-18  # the product of two numbers above this is never subnormal
 
 @for_each_group
 def place_kernel(group: int, weights: Array, roots: Array, chart: Array) -> None:
-    """`place_by_width` for one group of sentences."""
-    weight, placed = vectors(weights[group]), vectors(chart[group])
-    length, first = chart.shape[2], weights.shape[1]
+    """Do what `place_by_width` does, for one group of sentences."""
+    weight = vectors(weights[group])
+    placed = vectors(chart[group])
+    length = chart.shape[2]
     for width in range(1, length + 1):
         for start in range(length - width + 1):
             for offset in range(length - width + 1):
                 placed[width, start, offset] = 0.0
         placed[width, 0, 0] = vectors(roots)[group, width]
+
+    first = weights.shape[1]
     for width in range(length, 1, -1):
         for start in range(length - width, -1, -1):
             first -= width - 1
             for offset in range(length - width + 1):
                 placed[width, start, offset] = zero_below(placed[width, start, offset], NEGLIGIBLE)
             for left in range(1, width):
-                right, middle = width - left, start + left
+                right = width - left
+                middle = start + left
                 straight = zero_below(weight[first + left - 1, 0], NEGLIGIBLE)
                 inverted = zero_below(weight[first + left - 1, 1], NEGLIGIBLE)
                 for offset in range(length - width + 1):
@@ -94,23 +111,30 @@ def place_kernel(group: int, weights: Array, roots: Array, chart: Array) -> None
 def place_backward_kernel(
     group: int, weights: Array, chart: Array, rewards: Array, weight_grads: Array
 ) -> None:
-    """`place_backward_by_width` for one group of sentences."""
-    weight, grad = vectors(weights[group]), vectors(weight_grads[group])
-    placed, reward, length, split = vectors(chart[group]), vectors(rewards[group]), chart.shape[2], 0
+    """Do what `place_backward_by_width` does, for one group of sentences."""
+    weight = vectors(weights[group])
+    grad = vectors(weight_grads[group])
+    placed = vectors(chart[group])
+    reward = vectors(rewards[group])
+    length = chart.shape[2]
+    split = 0
     for width in range(2, length + 1):
         for start in range(length - width + 1):
             for offset in range(length - width + 1):
                 reward[width, start, offset] = 0.0
             for left in range(1, width):
-                right, middle = width - left, start + left
+                right = width - left
+                middle = start + left
                 straight = zero_below(weight[split, 0], NEGLIGIBLE)
                 inverted = zero_below(weight[split, 1], NEGLIGIBLE)
-                straight_grad = inverted_grad = 0.0 * straight
+                straight_grad = 0.0 * straight  # a zero in each lane
+                inverted_grad = straight_grad
                 for offset in range(length - width + 1):
                     if_straight = reward[left, start, offset] + reward[right, middle, offset + left]
                     if_inverted = reward[right, middle, offset] + reward[left, start, offset + right]
                     straight_grad += placed[width, start, offset] * if_straight
                     inverted_grad += placed[width, start, offset] * if_inverted
                     reward[width, start, offset] += straight * if_straight + inverted * if_inverted
-                grad[split, 0], grad[split, 1] = straight_grad, inverted_grad
+                grad[split, 0] = straight_grad
+                grad[split, 1] = inverted_grad
                 split += 1

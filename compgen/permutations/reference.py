@@ -13,79 +13,85 @@ from torch import Tensor
 
 from .trees import Tree, direct_sum, skew_sum
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # the fenceposts at its start and its end
 BySpan = dict[Span, Tensor]
 
 # %% ../../nbs/3_reorder/11_inside.ipynb #4ad15ae2
 def tree_score(scores: Tensor, tree: Tree, start: int = 0) -> Tensor:
-    """The score (batch,) of a tree whose first leaf is token `start`, from `scores` (batch, i, j, k, o)."""
+    """Return the score (batch,) of a tree whose first leaf is token `start`, from `scores` (batch, i, j, k, o)."""
     if not tree.children:
         return scores.new_zeros(len(scores))
     left, right = tree.children
-    middle, end = start + left.size, start + tree.size
-    own = scores[:, start, middle, end, int(tree.inverted)]
-    return own + tree_score(scores, left, start) + tree_score(scores, right, middle)
+    middle = start + left.size
+    end = start + tree.size
+    top_rule = scores[:, start, middle, end, int(tree.inverted)]
+    return top_rule + tree_score(scores, left, start) + tree_score(scores, right, middle)
 
 # %% ../../nbs/3_reorder/11_inside.ipynb #91c60b19
 def spans(length: int) -> Iterator[Span]:
-    """The spans of two tokens or more, from narrow to wide."""
+    """Yield the spans of two tokens or more, from narrow to wide."""
     for width in range(2, length + 1):
         for start in range(length - width + 1):
             yield start, start + width
 
 
 def by_span(scores: Tensor) -> BySpan:
-    """The scores (batch, split, orientation) of each span's rules, from the table (batch, i, j, k, o)."""
-    cut = [part.unbind(2) for part in scores.unbind(1)]
-    return {(start, end): cut[start][end][:, start + 1 : end] for start, end in spans(len(cut) - 1)}
+    """Cut a table (batch, i, j, k, o) into the scores (batch, split, orientation) of each span's rules."""
+    length = scores.shape[1] - 1
+    # This is scores[:, start, :, end], whose backward pass would make a whole table for every span.
+    pieces = [with_start.unbind(2) for with_start in scores.unbind(1)]
+    return {(start, end): pieces[start][end][:, start + 1 : end] for start, end in spans(length)}
 
 # %% ../../nbs/3_reorder/11_inside.ipynb #89ba4782
 def with_children(rules: Tensor, chart: BySpan, start: int, end: int) -> Tensor:
-    """Gamma (batch, split, orientation): the scores of one span's `rules`, plus their children's entries."""
+    """Return gamma (batch, split, orientation): the scores of a span's `rules`, plus their children's entries."""
     children = [chart[start, middle] + chart[middle, end] for middle in range(start + 1, end)]
     return rules + torch.stack(children, dim=1)[:, :, None]
 
 
 def leaves(scores: Tensor) -> BySpan:
-    """A chart that holds a zero (batch,) for each single token."""
-    return {(token, token + 1): scores.new_zeros(len(scores)) for token in range(scores.shape[1] - 1)}
+    """Return a chart that holds zeros (batch,) for each single token."""
+    length = scores.shape[1] - 1
+    return {(token, token + 1): scores.new_zeros(len(scores)) for token in range(length)}
 
 
 def inside(scores: Tensor) -> tuple[BySpan, BySpan]:
-    """Beta (batch,) and gamma (batch, split, orientation) of each span."""
-    beta, gamma = leaves(scores), {}
-    for span, rules in by_span(scores).items():
-        gamma[span] = with_children(rules, beta, *span)
-        beta[span] = gamma[span].logsumexp((1, 2))
+    """Run the inside algorithm, and return beta (batch,) and gamma (batch, split, orientation) of each span."""
+    beta = leaves(scores)
+    gamma = {}
+    for (start, end), rules in by_span(scores).items():
+        gamma[start, end] = with_children(rules, beta, start, end)
+        beta[start, end] = gamma[start, end].logsumexp((1, 2))
     return beta, gamma
 
 # %% ../../nbs/3_reorder/11_inside.ipynb #8ee3c9f6
 def rule_probabilities(scores: Tensor) -> BySpan:
-    """The probability (batch, split, orientation) of each rule, given that its span is in the tree."""
+    """Return the probability (batch, split, orientation) of each rule, given that its span is in the tree."""
     beta, gamma = inside(scores)
     return {span: (gamma[span] - beta[span][:, None, None]).exp() for span in gamma}
 
 # %% ../../nbs/3_reorder/11_inside.ipynb #e3e06076
 def expected_permutation(weights: BySpan, scores: Tensor) -> Tensor:
-    """The matrix (batch, slot, token) from each span's rule `weights` (batch, split, orientation).
+    """Return the average matrix (batch, slot, token) under each span's rule `weights` (batch, split, orientation).
 
     The table of `scores` gives only the sizes.
     """
-    expected = {span: zeros[:, None, None] + 1 for span, zeros in leaves(scores).items()}
-    for start, end in spans(length := scores.shape[1] - 1):
-        joined = [
-            join(expected[start, middle], expected[middle, end])
-            for middle in range(start + 1, end)
-            for join in (direct_sum, skew_sum)
-        ]
-        expected[start, end] = (
-            weights[start, end].flatten(1)[:, :, None, None] * torch.stack(joined, 1)
-        ).sum(1)
+    length = scores.shape[1] - 1
+    expected = {span: scores.new_ones(len(scores), 1, 1) for span in leaves(scores)}
+    for start, end in spans(length):
+        matrices = []  # one for each rule
+        for middle in range(start + 1, end):
+            left = expected[start, middle]
+            right = expected[middle, end]
+            matrices.append(direct_sum(left, right))
+            matrices.append(skew_sum(left, right))
+        shares = weights[start, end].flatten(1)  # (batch, rule)
+        expected[start, end] = (shares[:, :, None, None] * torch.stack(matrices, dim=1)).sum(1)
     return expected[0, length]
 
 
 def marginals(scores: Tensor) -> Tensor:
-    """The expected permutation (batch, slot, token) for a table of `scores` (batch, i, j, k, o)."""
+    """Return the expected permutation (batch, slot, token) for a table of `scores` (batch, i, j, k, o)."""
     return expected_permutation(rule_probabilities(scores), scores)
 
 # %% ../../nbs/3_reorder/13_speed.ipynb #2bc0d364
@@ -93,10 +99,15 @@ from collections.abc import Callable
 
 
 def score_each_rule(posts: Tensor, network: Callable[[Tensor], Tensor]) -> Tensor:
-    """A table of scores, from fencepost vectors (batch, fencepost, feature) and a `network` for pairs of spans."""
-    start, middle, end = torch.combinations(torch.arange(size := posts.shape[1], device=posts.device), 3).T
-    pairs = torch.cat([posts[:, middle] - posts[:, start], posts[:, end] - posts[:, middle]], dim=2)
-    scores = network(pairs)
-    table = scores.new_zeros(len(posts), size, size, size, 2)
+    """Return a table of scores (batch, i, j, k, o), by applying `network` to the two children of each split.
+
+    `posts` (batch, fencepost, feature) holds the vectors f.
+    """
+    batch, size, _ = posts.shape
+    start, middle, end = torch.combinations(torch.arange(size, device=posts.device), 3).T
+    left = posts[:, middle] - posts[:, start]
+    right = posts[:, end] - posts[:, middle]
+    scores = network(torch.cat([left, right], dim=2))
+    table = scores.new_zeros(batch, size, size, size, 2)
     table[:, start, middle, end] = scores
     return table

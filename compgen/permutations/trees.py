@@ -16,96 +16,127 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .deep import _DeepTree
+from .deep import DeepTree
 
 # %% ../../nbs/3_reorder/10_separable.ipynb #162b728e
-def permutation_matrix(order: Sequence[int]) -> Tensor:
-    """The matrix (slot, token) that puts token `order[slot]` in each slot."""
+def _check_order(order: Sequence[int]) -> None:
     if sorted(order) != list(range(len(order))):
         raise ValueError(f"an order holds each number from 0 to n - 1 once, and {list(order)} does not")
+
+
+def permutation_matrix(order: Sequence[int]) -> Tensor:
+    """Return the matrix (slot, token) that puts token `order[slot]` in each slot."""
+    _check_order(order)
     return torch.eye(len(order))[list(order)]
 
 # %% ../../nbs/3_reorder/10_separable.ipynb #8e990fb7
 @dataclass(frozen=True, repr=False, eq=False)
-class Tree(_DeepTree):
-    """A leaf if it has no `children`. Otherwise two trees, whose outputs change places if it is `inverted`."""
+class Tree(DeepTree):
+    """A binary tree that reorders its leaves.
+
+    A leaf has no `children`. Any other node has two, whose outputs change places if it is `inverted`.
+    """
 
     children: tuple["Tree", ...] = ()
     inverted: bool = False
 
     @cached_property
     def size(self) -> int:
-        """The number of leaves, which is one more than that of the inner nodes."""
-        return (len(self._nodes()) + 1) // 2
+        """The number of leaves, which is one more than the number of inner nodes."""
+        return (len(self.nodes()) + 1) // 2
 
     def order(self, start: int = 0) -> list[int]:
-        """The source token in each output slot, if the first leaf is token `start`."""
+        """Return the source token in each output slot, if the first leaf is token `start`."""
         if not self.children:
             return [start]
         left, right = self.children
-        first, second = left.order(start), right.order(start + left.size)
-        return second + first if self.inverted else first + second
+        left_order = left.order(start)
+        right_order = right.order(start + left.size)
+        if self.inverted:
+            return right_order + left_order
+        return left_order + right_order
 
     def labelled(self, words: Sequence[str]) -> str | tuple[Any, ...]:
-        """The tree over `words` as nested tuples (label, left, right), which `compgen.plots` can draw."""
+        """Return the tree over `words` as nested tuples (label, left, right), which `compgen.plots` can draw."""
         if len(words) != self.size:
             raise ValueError(f"the tree has {self.size} leaves, and there are {len(words)} words")
         if not self.children:
             return words[0]
         left, right = self.children
-        sign, split = "⊖" if self.inverted else "⊕", left.size
-        return sign, left.labelled(words[:split]), right.labelled(words[split:])
+        label = "⊖" if self.inverted else "⊕"
+        return label, left.labelled(words[: left.size]), right.labelled(words[left.size :])
 
 # %% ../../nbs/3_reorder/10_separable.ipynb #ed3e6efd
 LEAF = Tree()
 
 
 def straight(left: Tree, right: Tree) -> Tree:
-    """The tree that keeps its children in order."""
+    """Join two trees under a node that keeps them in order."""
     return Tree((left, right), inverted=False)
 
 
 def inverted(left: Tree, right: Tree) -> Tree:
-    """The tree that reverses the order of its children."""
+    """Join two trees under a node that writes `right` first."""
     return Tree((left, right), inverted=True)
 
 # %% ../../nbs/3_reorder/10_separable.ipynb #aec36867
 def direct_sum(left: Tensor, right: Tensor) -> Tensor:
-    """Matrices (..., slot, token) joined with `left` at the top left, and `right` at the bottom right."""
-    before, after = left.shape[-1], right.shape[-1]
-    return pad(left, (0, after, 0, after)) + pad(right, (before, 0, before, 0))
+    """Join matrices (..., slot, token), with `left` at the top left and `right` at the bottom right."""
+    left_size = left.shape[-1]
+    right_size = right.shape[-1]
+    top_left = pad(left, (0, right_size, 0, right_size))  # zeros to the left, right, top and bottom
+    bottom_right = pad(right, (left_size, 0, left_size, 0))
+    return top_left + bottom_right
 
 
 def skew_sum(left: Tensor, right: Tensor) -> Tensor:
-    """Matrices (..., slot, token) joined with `left` at the bottom left, and `right` at the top right."""
-    before, after = left.shape[-1], right.shape[-1]
-    return pad(left, (0, after, after, 0)) + pad(right, (before, 0, 0, before))
+    """Join matrices (..., slot, token), with `left` at the bottom left and `right` at the top right."""
+    left_size = left.shape[-1]
+    right_size = right.shape[-1]
+    bottom_left = pad(left, (0, right_size, right_size, 0))
+    top_right = pad(right, (left_size, 0, 0, left_size))
+    return bottom_left + top_right
 
 
 def tree_matrix(tree: Tree) -> Tensor:
-    """The permutation matrix (slot, token) of a tree."""
+    """Return the permutation matrix (slot, token) of a tree."""
     if not tree.children:
         return torch.ones(1, 1)
-    return (skew_sum if tree.inverted else direct_sum)(*map(tree_matrix, tree.children))
+    left, right = tree.children
+    join = skew_sum if tree.inverted else direct_sum
+    return join(tree_matrix(left), tree_matrix(right))
 
 # %% ../../nbs/3_reorder/10_separable.ipynb #c0847787
 def all_trees(size: int) -> Iterator[Tree]:
-    """Every tree with this many leaves."""
+    """Yield every tree with `size` leaves."""
     if size == 1:
         yield LEAF
-    for split in range(1, size):
-        for left in all_trees(split):
-            for right in all_trees(size - split):
-                yield from (straight(left, right), inverted(left, right))
+    for left_size in range(1, size):
+        for left in all_trees(left_size):
+            for right in all_trees(size - left_size):
+                yield straight(left, right)
+                yield inverted(left, right)
 
 # %% ../../nbs/3_reorder/10_separable.ipynb #069528e1
 def recognize(order: Sequence[int]) -> Tree | None:
-    """A tree that gives this order, or None if the permutation is not separable."""
-    stack: list[tuple[Tree, int]] = []  # each tree so far, and its first slot
-    for slot in permutation_matrix(order).T.nonzero()[:, 1].tolist():
-        tree, first = LEAF, slot
-        while stack and (stack[-1][1] + stack[-1][0].size == first or first + tree.size == stack[-1][1]):
-            left, left_first = stack.pop()
-            tree, first = Tree((left, tree), inverted=first < left_first), min(first, left_first)
-        stack.append((tree, first))
-    return stack[0][0] if len(stack) == 1 else None
+    """Return a tree that gives this order, or None if the permutation is not separable."""
+    _check_order(order)
+    slots = sorted(range(len(order)), key=lambda slot: order[slot])  # the slot of each token
+    stack: list[tuple[Tree, int]] = []  # each finished phrase, and its first slot
+    for slot in slots:
+        tree = LEAF
+        first_slot = slot
+        while stack:
+            left, left_slot = stack[-1]
+            if left_slot + left.size == first_slot:
+                tree = straight(left, tree)
+                first_slot = left_slot
+            elif first_slot + tree.size == left_slot:
+                tree = inverted(left, tree)
+            else:
+                break
+            stack.pop()
+        stack.append((tree, first_slot))
+    if len(stack) != 1:
+        return None
+    return stack[0][0]
