@@ -19,7 +19,7 @@ from compgen.permutations.packing import split_count
 
 MAKERS = [
     "compgen.permutations.kernels import compiled",
-    "compgen.grammars.symbols import _compiled as compiled",
+    "compgen.grammars.symbols import compiled",
 ]
 
 
