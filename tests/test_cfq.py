@@ -1,8 +1,10 @@
 """CFQ: grouping and its inverse, and the official archive in miniature."""
 
+import gzip
 import hashlib
 import io
 import json
+import re
 import tarfile
 import tracemalloc
 from dataclasses import replace
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 
 from compgen.experiments.runs import run
 from compgen.tasks import cfq
+from compgen.tasks.base import Example
 from compgen.tasks.cfq import INVERSES, Cfq, expand_query, group_query, invert_relations, same_clauses
 
 RECORDS = [
@@ -77,10 +80,31 @@ def test_expanding_gives_back_every_query_of_mcd1():
         "test": 11_968,
     }
     queries = {row.target for rows in splits.values() for row in rows}
-    for query in queries:
-        restored = expand_query(group_query(query))
-        assert clauses(restored) == clauses(query) and restored.split("{")[0] == query.split("{")[0]
+    restored = {query: expand_query(group_query(query)) for query in queries}
+    assert all(restored[row.target] == row.target for row in splits["dev"] + splits["test"])
+    changed = [row for row in splits["train"] if restored[row.target] != row.target]
+    assert len(changed) == 19
+    for row in changed:
+        entities = re.findall(r"M\d", row.source)
+        assert len(set(entities)) < len(entities)
+        assert clauses(restored[row.target]) == clauses(row.target)
     assert {word for query in queries for word in query.split()} >= {*INVERSES, *INVERSES.values()}
+
+
+def test_a_pair_that_is_married_and_related_has_its_filter_twice_and_it_is_one_clause():
+    triples = ["M0 people.person.sibling_s/ns:a M1", "M0 people.person.spouse_s/ns:b M1"]
+    official = query_of(["FILTER ( M0 != M1 )", "FILTER ( M0 != M1 )", *triples])
+    grouped = group_query(official)
+    assert grouped.count("FILTER") == 1
+    assert expand_query(grouped) == official
+    assert Cfq().metrics([Example("q", grouped)], [grouped])["by_clauses"] == {"3": 100}
+
+
+def test_variable_match_expands_groups_too():
+    examples = [Example("q", query_of(["?x0 ?x1 r M2", "?x1 s M3"]))] * 3
+    renamed = query_of(["?x2 s M3", "?x0 r M2", "?x2 r M2"])
+    outputs = [renamed, query_of(["?x0 ?x1 r M2", "?x0 s M3"]), "?x0"]
+    assert Cfq().correct("variable_match", examples, outputs) == [True, False, False]
 
 
 def test_inverting_swaps_only_the_ten_relations():
@@ -121,10 +145,12 @@ def install(folder, monkeypatch, copies=1, splits_first=False, damage=lambda dat
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for name in sorted(members, reverse=splits_first):
-            member, content = tarfile.TarInfo(name), json.dumps(members[name]).encode()
+            member = tarfile.TarInfo(name)
+            content = json.dumps(members[name]).encode()
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    path, data = folder / cfq.ARCHIVE.name, damage(buffer.getvalue())
+    path = folder / cfq.ARCHIVE.name
+    data = damage(buffer.getvalue())
     path.parent.mkdir()
     path.write_bytes(data)
     monkeypatch.setenv("COMPGEN_DATA", str(folder))
@@ -140,9 +166,23 @@ def test_the_archive_is_tokenized_and_read_once(cli, tmp_path, monkeypatch, spli
         "Did M0 ' s cook , M1 , wave ?\tSELECT count ( * ) WHERE { M0 home.cook M1 . M1 home.town m_0abc }\t",
     ]
     path.write_bytes(b"no longer needed")
-    assert Cfq(1).sizes() == {"train": 2, "dev": 1, "test": 1}
+    assert Cfq(2).sizes() == {"train": 2, "dev": 1, "test": 1}
     assert "{ ?x0 film.film.directed_by M1 M2 . FILTER" in cli("data", "cfq/mcd2", "--split", "test").out
     assert ". M1 M2 film.director.film ?x0 }" in cli("data", "cfq/mcd2/inverted", "--split", "test").out
+
+
+def test_kept_rows_that_have_changed_are_refused(cli, tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+    Cfq(2).load("test")
+    path = cfq.kept_copy("mcd2-test")
+    path.write_bytes(gzip.compress(gzip.decompress(path.read_bytes()).replace(b"M2", b"M3")))
+    assert_refused(cli("data", "cfq/mcd2", "--split", "test"), path, "checksum")
+
+
+def test_mcd1_has_one_source_whatever_the_data_folder_holds(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+    Cfq(2).load("test")
+    assert Cfq(1).files() == list(cfq.FILES.values())
 
 
 def test_a_pack_has_the_rows_and_not_the_archive(cli, tmp_path, monkeypatch):
@@ -155,7 +195,7 @@ def test_a_pack_has_the_rows_and_not_the_archive(cli, tmp_path, monkeypatch):
 
 def test_a_data_folder_that_cannot_be_written_is_still_read(tmp_path, monkeypatch):
     path = install(tmp_path, monkeypatch)
-    path.with_name(f"extracted-{cfq.ARCHIVE.checksum[:8]}").touch()  # in the way of the kept copy
+    path.with_name(f"rows-{cfq.ARCHIVE.checksum[:8]}").touch()  # in the way of the kept copy
     assert Cfq(2).sizes() == {"train": 2, "dev": 1, "test": 1}
 
 

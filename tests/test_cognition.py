@@ -14,11 +14,13 @@ from compgen.errors import UserError
 from compgen.experiments.plans import make_plan
 from compgen.experiments.runs import run
 from compgen.tasks import cognition
+from compgen.tasks.base import Example
 from compgen.tasks.cognition import (
     FILES,
     KINDS,
     MODIFIERS,
     Cognition,
+    CompoundExample,
     chinese_bleu,
     compound_error,
     read_lexicon,
@@ -72,10 +74,26 @@ def test_a_compound_that_cannot_be_scored(compound, cause):
 
 
 def test_bleu_is_over_characters():
-    output, reference = "狐狸在屋顶上找到了风筝。", "狐狸在屋顶上发现了一只风筝。"
+    output = "狐狸在屋顶上找到了风筝。"
+    reference = "狐狸在屋顶上发现了一只风筝。"
     expected = sacrebleu.corpus_bleu([" ".join(output)], [[" ".join(reference)]], tokenize="none").score
     assert 0 < expected < 100
     assert chinese_bleu(["狐@@ 狸 在屋顶 上找到了　风筝。"], [reference]) == pytest.approx(expected)
+
+
+def test_the_table_has_the_benchmarks_own_metrics():
+    task = Cognition()
+    task.lexicon = LEXICON
+    examples = [CompoundExample("every kite fell", "每 只 风@@ 筝 都 掉 了", "NP", compound="every kite")] * 3
+    outputs = ["每只风筝都掉了", "每只风筝掉下来了", "风筝掉了"]
+    assert task.correct("exact_match", examples, outputs) == [True, False, False]
+    assert task.correct("cter_instance", examples, outputs) == [True, True, False]
+    scores = task.metrics(examples, outputs)
+    assert (scores["cter_instance"], scores["cter_aggregate"]) == (pytest.approx(100 / 3), 100)
+    assert task.metric("bleu").measure("bleu", examples, outputs) == scores["bleu"] > 0
+    assert "tok:zh" in scores["bleu_signature"]
+    with pytest.raises(UserError, match="gen split"):
+        task.check_metrics(["cter_instance"], [Example("a kite", "风筝")])
 
 
 def rates(metrics):
@@ -108,11 +126,13 @@ def test_the_published_outputs_get_the_official_figures():
 def test_the_small_task_holds_out_what_it_does_not_train_on():
     task = Cognition(small=True)
     assert task.sizes() == {"train": 19_000, "dev": 500, "test": 500, "gen": 10_800}
-    train, gen = task.load("train"), task.load("gen")
+    train = task.load("train")
+    gen = task.load("gen")
     assert len({row.source for split in ("train", "dev", "test") for row in task.load(split)}) == 20_000
     assert all(row.compound in row.source for row in gen)
     assert [row.compound for row in gen] == [row.compound for row in gen[::5] for _ in range(5)]
-    text, phrases = [f" {row.source} " for row in train], {name: phrase for phrase, name in MODIFIERS.items()}
+    text = [f" {row.source} " for row in train]
+    phrases = {name: phrase for phrase, name in MODIFIERS.items()}
     atoms = {phrases.get(atom, atom) for row in gen[::5] for atom in roles(row.compound).values()}
     counts = sorted(sum(f" {atom} " in line for line in text) for atom in atoms)
     assert (len(counts), counts[0], sum(count < 10 for count in counts)) == (74, 3, 7)  # as chapter 8 says

@@ -38,11 +38,9 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     """A server that stands in for the address of COGS's dev split."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.behaviour, server.requests, server.url = (
-            "good",
-            0,
-            f"http://127.0.0.1:{server.server_port}/dev.tsv",
-        )
+        server.behaviour = "good"
+        server.requests = 0
+        server.url = f"http://127.0.0.1:{server.server_port}/dev.tsv"
         server.body = CONTENT
         monkeypatch.setenv("COMPGEN_DATA", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -77,9 +75,11 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(cli, server, tmp_p
     ("behaviour", "member"), [("good", "in/dev.tsv"), ("good", "other.tsv"), ("corrupt", "in/dev.tsv")]
 )
 def test_a_file_is_taken_from_an_archive(cli, server, tmp_path, monkeypatch, behaviour, member):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("in/dev.tsv", CONTENT)
-    server.body, server.behaviour = packed.getvalue(), behaviour
+    server.body = packed.getvalue()
+    server.behaviour = behaviour
     monkeypatch.setitem(cogs.FILES, "dev", replace(cogs.FILES["dev"], member=member))
     outcome = cli("data", "cogs", "--split", "dev")
     files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
@@ -101,7 +101,8 @@ def test_a_file_is_taken_from_an_archive(cli, server, tmp_path, monkeypatch, beh
 )
 def test_a_local_copy_is_checked_and_never_replaced(cli, server, tmp_path, name, content, good):
     (tmp_path / "cogs").mkdir()
-    (path := tmp_path / "cogs" / name).write_bytes(content)
+    path = tmp_path / "cogs" / name
+    path.write_bytes(content)
     outcome = cli("data", "cogs", "--split", "dev")
     if good:
         assert outcome.status == 0

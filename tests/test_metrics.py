@@ -3,15 +3,20 @@
 import functools
 import itertools
 import json
+import random
 import sys
+import warnings
+from collections import Counter
 
+import networkx as nx
 import pytest
 import sacrebleu
-from conftest import assert_refused, read_result, write_files
+from conftest import assert_refused, needs_cogs, read_result, write_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compgen import Example, Task, UserError, get_task, register_metric, run
+from compgen.errors import CompgenWarning
 from compgen.tasks.metrics import METRICS, Metric, stored_metric
 
 
@@ -34,14 +39,14 @@ def form(found, variable="{}"):
 @given(clauses, st.data(), st.sampled_from(["{}", "x _ {}", "?x{}"]))
 def test_variable_match_equals_trying_every_renaming(gold, data, variable):
     renamings = [
-        {(name, new[first], new[second]) for name, first, second in gold}
+        sorted((name, new[first], new[second]) for name, first, second in gold)
         for new in itertools.permutations(range(4))
     ]
-    near = data.draw(st.permutations(sorted(data.draw(st.sampled_from(renamings)))))
+    near = data.draw(st.permutations(data.draw(st.sampled_from(renamings))))
     if data.draw(st.booleans()):
         near = [(*near[0][:2], data.draw(st.integers(0, 3))), *near[1:]]
     assert score("variable_match", form(gold, variable), form(near, variable)) == 100 * (
-        set(near) in renamings
+        sorted(near) in renamings
     )
 
 
@@ -66,7 +71,27 @@ def test_variable_match_equals_trying_every_renaming(gold, data, variable):
         ("SELECT ?x0 WHERE { ?x0 p M1 . ?x1 q ?x0 }", "SELECT ?x0 WHERE { ?x1 q ?x0 . ?x0 p M1 }", 100, 100),
         ("SELECT ?x0 WHERE { ?x0 p ?x1 }", "SELECT ?x0 WHERE { ?x1 p ?x0 }", 0, 0),
         ("not ( a AND b ) AND c", "not ( a AND c ) AND b", 0, 0),
-        ("a AND b OR c", "b OR c AND a", 0, 0),
+        ("( a OR b ) AND c", "c AND ( a OR b )", 100, 100),
+        ("a & ![b & c & d] & e & f", "a & ![b & e & d] & c & f", 0, 0),
+        ("a & !{b & c & d} & e & f", "a & !{b & e & d} & c & f", 0, 0),
+        ("a & ![b & c] & e", "e & a & ! [ b & c ]", 100, 100),
+        ("p(x') AND q(y')", "q(y') AND p(x')", 100, 100),
+        ('says ( "a AND b AND c" ) AND d', 'd AND says ( "a AND b AND c" )', 100, 100),
+        ("floor = 1 AND seats > 2", "seats > 2 AND floor = 1", 100, 100),
+        ("floor = 1 AND seats > 2", "floor = 2 AND seats > 1", 0, 0),
+        ("p ( 1 ) AND q ( 1 )", "p ( 1 ) AND q ( 1", 0, 0),
+        ("p ( 1 ) AND q ( 1 )", "p ( 1 ] AND q ( 1 )", 0, 0),
+        ("p ( 1 ) AND q ( 1 )", "AND ; p ( 1 ) AND AND q ( 1 )", 0, 0),
+        ("ASK { ?a e:in ?b. ?b e:is e:Big. }", "ASK {?b e:is e:Big.?a e:in ?b}", 100, 100),
+        ("ASK { ?a e:in ?b. ?b e:is e:Big. }", "ASK { ?d e:is e:Big . ?c e:in ?d }", 0, 100),
+        ("ASK { ?a e:in ?b . ?b e:is e:Big }", "ASK { ?a e:in ?b . . ?b e:is e:Big }", 0, 0),
+        ("ASK { ?a e:in ?b . ?b e:is e:Big }", "ASK { ?a e:in ?b ?b e:is e:Big }", 0, 0),
+        ("ASK { ?a e:in ?b . ?b e:is e:Big }", "ASK } ?a e:in ?b . ?b e:is e:Big {", 0, 0),
+        ("ASK { ?a e:size 1.5 . ?a e:age 2.7 }", "ASK { ?a e:size 1.7 . ?a e:age 2.5 }", 0, 0),
+        ('ASK { ?a e:name "x . y . z" . ?a a e:B }', 'ASK { ?a a e:B . ?a e:name "x . y . z" }', 100, 100),
+        ("ASK { ?a e:age ?n FILTER (?n > 3) }", "ASK { FILTER(?n>3) ?a e:age ?n. }", 100, 100),
+        ("ASK { M0 e:p M1 . FILTER ( f ( 1 ) ) }", "ASK { M0 e:p M1 . FILTER ( f ( 2 ) ) }", 0, 0),
+        ("SELECT ?a { ?a e:p ?b } LIMIT 1", "SELECT ?a { ?a e:p ?b } LIMIT 2", 0, 0),
         ("p ( 1 )", "", 0, 0),
         (
             form([("p", n, (n + 1) % 6) for n in range(6)]),
@@ -83,10 +108,119 @@ def test_variable_match_equals_trying_every_renaming(gold, data, variable):
     ],
 )
 def test_worked_forms(reference, prediction, clauses, variables):
-    assert [score(name, reference, prediction) for name in ("clause_match", "variable_match")] == [
-        clauses,
-        variables,
+    assert score("clause_match", reference, prediction) == clauses
+    assert score("variable_match", reference, prediction) == variables
+
+
+RECOGS = "* owl ( 7 ) ; Ada ( 3 ) ; hill ( 12 ) ; nmod . on ( 7 , 12 ) AND see ( 5 ) AND agent ( 5 , 3 )"
+
+
+@pytest.mark.parametrize(
+    ("prediction", "is_right"),
+    [
+        (f"{RECOGS} AND", False),
+        (f"{RECOGS} AND see ( 5 )", False),
+        (RECOGS.replace("* owl", "*owl").replace("nmod . on", "nmod.on"), True),
+        (RECOGS.replace("7", "40"), True),
+        (RECOGS.replace("7", "3"), False),
+        (RECOGS.replace(" AND see ( 5 )", ""), False),
+    ],
+    ids=["dangling", "repeated", "unspaced", "renamed", "merged", "dropped"],
+)
+def test_variable_match_gives_the_verdicts_of_the_scorer_of_recogs(prediction, is_right):
+    assert score("variable_match", RECOGS, prediction) == (100 if is_right else 0)
+
+
+@pytest.mark.parametrize("name", ["clause_match", "variable_match"])
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "SELECT id FROM van WHERE seats BETWEEN 2 AND 5 AND doors BETWEEN 3 AND 4",
+        "seats BETWEEN 2 AND 5 AND doors BETWEEN 3 AND 4",
+        "a AND b OR c",
+        "a & b -> c",
+        "exists x . p ( x ) & q ( x )",
+        "( lambda $0 e ( and ( p $0 ) ( q $0 ) ) )",
+        "p ( a AND q ( b )",
+        "a plain sentence",
+        "SELECT ?a { ?a e:p ?b OPTIONAL { ?b e:q ?c } }",
+        "SELECT ?a { ?a e:p ?b . BIND ( ?b AS ?c ) }",
+    ],
+)
+def test_a_notation_that_is_not_parsed_is_refused_before_any_prediction(name, reference):
+    with pytest.raises(UserError, match="read only conjunctions"):
+        Capitals().check_metrics([name], [Example("", reference)])
+
+
+@needs_cogs
+@pytest.mark.parametrize("name", ["cogs", "cogs/official"])
+def test_the_forms_of_cogs_are_read_and_may_be_reordered(name):
+    task = get_task(name)
+    examples = task.load("dev") + [one for one in task.load("train") if one.category == "primitive"]
+    outputs = [
+        example.target
+        if example.category == "primitive"
+        else " AND ".join(example.target.split(" AND ")[::-1])
+        for example in examples
     ]
+    assert Counter(task.correct("clause_match", examples, outputs)) == {True: len(examples)}
+
+
+def wheel(rings, hubs, seed):
+    """Rings of these sizes, with each hub joined to every variable on them; renamed and shuffled."""
+    edges = []
+    start = hubs
+    for size in rings:
+        edges += [("e", start + step, start + (step + 1) % size) for step in range(size)]
+        start += size
+    edges += [("e", hub, variable) for hub in range(hubs) for variable in range(hubs, start)]
+    generator = random.Random(seed)
+    names = generator.sample(range(start), start)
+    generator.shuffle(edges)
+    return form([(label, names[first], names[second]) for label, first, second in edges], "x{}")
+
+
+@pytest.mark.parametrize("hubs", [0, 1, 2])
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_variables_that_all_look_alike_are_matched_without_trying_every_order(hubs, seed):
+    assert score("variable_match", wheel([30], hubs, 0), wheel([30], hubs, seed)) == 100
+    assert score("variable_match", wheel([30], hubs, 0), wheel([15, 15], hubs, seed)) == 0
+    assert score("variable_match", wheel([3, 3, 6], hubs, 0), wheel([6, 3, 3], hubs, seed)) == 100
+    assert score("variable_match", wheel([3, 3, 6], hubs, 0), wheel([3, 3, 3, 3], hubs, seed)) == 0
+
+
+def perfect_scores(name, texts):
+    return Capitals().all_metrics([Example("", text) for text in texts], texts, [name])
+
+
+def test_bleu_says_when_perfect_outputs_get_nothing():
+    chinese = ["狐狸在屋顶上找到了风筝。", "小鸟在池塘边唱歌。"]
+    with pytest.warns(CompgenWarning, match="bleu_chinese or chrf"):
+        assert perfect_scores("bleu", chinese)["bleu"] == sacrebleu.corpus_bleu(chinese, [chinese]).score
+    with pytest.warns(CompgenWarning, match="0 even for perfect outputs"):
+        assert perfect_scores("bleu", ["an owl", "the old yak"])["bleu"] == 0
+    with warnings.catch_warnings(action="error", category=CompgenWarning):
+        assert perfect_scores("bleu_chinese", chinese)["bleu_chinese"] == 100
+        assert perfect_scores("bleu", ["the owl sat on the old roof"])["bleu"] == 100
+
+
+@pytest.mark.parametrize("second", [[None, None], ["an owl is up there", None], ["an owl", "a yak"]])
+@pytest.mark.parametrize(
+    ("name", "scorer"),
+    [
+        ("bleu", sacrebleu.BLEU),
+        ("bleu_chinese", functools.partial(sacrebleu.BLEU, tokenize="zh")),
+        ("chrf", sacrebleu.CHRF),
+    ],
+)
+def test_the_signature_is_the_one_that_sacrebleu_gives(name, scorer, second):
+    first = ["the owl sat on the old roof", "a yak ate all the hay"]
+    examples = [
+        Example("", target, alternatives=(other,) if other else ())
+        for target, other in zip(first, second, strict=True)
+    ]
+    expected = scorer(references=[first, second]).get_signature()
+    assert Capitals().all_metrics(examples, first, [name])[f"{name}_signature"] == str(expected)
 
 
 @functools.cache
@@ -107,7 +241,8 @@ def test_edit_distance_equals_the_recursion(first, second):
 
 
 def test_score_takes_metrics_by_name_and_uses_every_reference(cli, tmp_path):
-    firsts, second = ["the owl sat on the old roof", "a yak ate all the hay today"], "an owl was on the roof"
+    firsts = ["the owl sat on the old roof", "a yak ate all the hay today"]
+    second = "an owl was on the roof"
     outputs = [second, "a yak ate the hay today"]
     table = f"source\ttarget\ttarget2\ttype\nx\t{firsts[0]}\t{second}\tp\ny\t{firsts[1]}\t\tq\n"
     write_files(tmp_path, {"test.tsv": table, "out.txt": "\n".join(outputs)})
@@ -121,7 +256,8 @@ def test_score_takes_metrics_by_name_and_uses_every_reference(cli, tmp_path):
         "bleu,chrf",
         "edit_distance",
     )
-    found, streams = json.loads(cli(*command, "--json").out), [firsts, [second, firsts[1]]]
+    found = json.loads(cli(*command, "--json").out)
+    streams = [firsts, [second, firsts[1]]]
     assert (found["exact_match"], found["edit_distance"], found["edit_distance_by_category"]) == (
         50,
         0.5,
@@ -251,3 +387,23 @@ def test_a_missing_package_is_found_before_anything_is_scored(monkeypatch):
     monkeypatch.setitem(sys.modules, "rapidfuzz", None)
     with pytest.raises(UserError, match=r"edit_distance needs .* pip install rapidfuzz"):
         Capitals().check_metrics(["edit_distance"])
+
+
+@settings(deadline=None, max_examples=50)
+@given(st.lists(st.permutations(range(6)), min_size=4, max_size=4))
+def test_variable_match_agrees_with_a_graph_library_where_every_variable_looks_alike(permutations):
+    def regular(first, second):
+        """Each variable has one edge of each label coming in, and one going out."""
+        return [("p", node, first[node]) for node in range(6)] + [
+            ("q", node, second[node]) for node in range(6)
+        ]
+
+    def graph(edges):
+        return nx.MultiDiGraph([(start, end, {"label": label}) for label, start, end in edges])
+
+    gold = regular(*permutations[:2])
+    renamed = [(label, permutations[2][start], permutations[2][end]) for label, start, end in gold]
+    same_labels = nx.isomorphism.categorical_multiedge_match("label", None)
+    for edges in (renamed, regular(permutations[0], permutations[3])):
+        expected = nx.is_isomorphic(graph(gold), graph(edges), edge_match=same_labels)
+        assert score("variable_match", form(gold), form(edges)) == (100 if expected else 0)

@@ -18,7 +18,8 @@ LABELS = {"agent", "theme", "recipient", "ccomp", "xcomp", "nmod", "in", "on", "
 def positions_of(source, nested):
     """Found without a grammar: the term has the content words in order, but each verb before its subject."""
     places = iter(place for place, word in enumerate(source.split()) if word not in SKIPPED)
-    tokens, found = nested.split(), {}
+    tokens = nested.split()
+    found = {}
 
     def read(start, subject=None):
         """The end of the node at `start`. A controlled clause repeats the positions of its `subject`."""
@@ -28,8 +29,11 @@ def positions_of(source, nested):
         if not is_verb:
             found[head] = next(places)
         first = None
-        while tokens[end : end + 1] == ["("] if first is None else tokens[end] == ",":
-            label, begin = tokens[end + 1], tokens.index("=", end) + 1
+        separator = "("
+        while tokens[end : end + 1] == [separator]:
+            separator = ","
+            label = tokens[end + 1]
+            begin = tokens.index("=", end) + 1
             if subject:
                 found.update({begin + step: found.get(old, 0) for step, old in enumerate(subject)})
                 end = begin + len(subject)
@@ -55,7 +59,8 @@ def positions_of(source, nested):
 )
 def test_every_row_comes_back(name, count):
     task = get_task(name)
-    rows, view = [row for split in SPLITS for row in task.load(split)], task.nested_view
+    rows = [row for split in SPLITS for row in task.load(split)]
+    view = task.nested_view
     assert len(rows) == count
     for row in rows:
         nested = view.nest(row.target)

@@ -22,7 +22,8 @@ def by_python(node):
     """The postfix form and the depth, from Python's own parser."""
     if isinstance(node, ast.Constant):
         return str(node.value), 0
-    (left, left_depth), (right, right_depth) = by_python(node.left), by_python(node.right)
+    left, left_depth = by_python(node.left)
+    right, right_depth = by_python(node.right)
     return f"( {left} {right} {SYMBOLS[type(node.op)]} )", 1 + max(left_depth, right_depth)
 
 
@@ -50,13 +51,15 @@ def test_the_prefix_form_has_each_operator_after_its_opening_bracket(split):
     rows = get_task("arithmetic/prefix").load(split)
     assert [row.source for row in rows] == [row.source for row in get_task("arithmetic/released").load(split)]
     for row in rows:
-        prefix, opened = [], []
+        prefix = []
+        opened = []
         for token in row.source.split():
             if token in "+-*/":
                 prefix.insert(opened.pop(), token)
             else:
                 prefix.append(token)
-                opened += [len(prefix)] * (token == "(")
+                if token == "(":
+                    opened.append(len(prefix))
         assert row.target.split() == prefix
 
 
@@ -115,10 +118,12 @@ def test_the_join_equals_an_independent_one_except_for_repeated_questions(langua
 
 @needs(geoquery.FILES | {f"aligned {name}": file for name, file in alignments.FILES.items()})
 def test_gold_links_point_at_the_names_that_a_program_copies():
-    gold, checked = alignments.gold_links("en"), 0
+    gold = alignments.gold_links("en")
+    checked = 0
     assert len(gold) > 700
     for (question, program), links in gold.items():
-        tokens, words = program.split(), question.split()
+        tokens = program.split()
+        words = question.split()
         assert len(links) == len(tokens) and max(wanted_order(links)) < len(words)
         if tokens[-2] == "stateid" and words.count(tokens[-1]) == 1:
             checked += 1

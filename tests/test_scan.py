@@ -13,21 +13,26 @@ SIZES = {
     "add-turn-left": (21890, 1208),
     "around-right": (15225, 4476),
 } | {f"mcd{number}": (8365, 1045) for number in (1, 2, 3)}
+REPEATS = {"twice": 2, "thrice": 3}
 needs_scan = needs({file.name: file for division in DIVISIONS for file in Scan(division).files()})
 
 
 def actions(words):
-    for link, order in (("and", 1), ("after", -1)):
+    """Return the actions of a command, by the grammar in SCAN's paper."""
+    for link in ("and", "after"):
         if link in words:
-            first, second = [words[: words.index(link)], words[words.index(link) + 1 :]][::order]
-            return actions(first) + actions(second)
-    if count := {"twice": 2, "thrice": 3}.get(words[-1]):
-        return actions(words[:-1]) * count
-    act, turn = (
-        [f"I_{words[0].upper()}"] * (words[0] != "turn"),
-        [f"I_TURN_{words[-1].upper()}"] * (len(words) > 1),
-    )
-    return (turn + act) * 4 if "around" in words else turn * (1 + ("opposite" in words)) + act
+            first = actions(words[: words.index(link)])
+            second = actions(words[words.index(link) + 1 :])
+            return first + second if link == "and" else second + first
+    if words[-1] in REPEATS:
+        return actions(words[:-1]) * REPEATS[words[-1]]
+    act = [] if words[0] == "turn" else [f"I_{words[0].upper()}"]
+    turn = [f"I_TURN_{words[-1].upper()}"] if len(words) > 1 else []
+    if "around" in words:
+        return (turn + act) * 4
+    if "opposite" in words:
+        return turn + turn + act
+    return turn + act
 
 
 @needs_scan
@@ -49,17 +54,19 @@ def run_program(words):
     if words[0] in ("and", "after"):
         verbs = [place for place, word in enumerate(words) if word in ("walk", "look", "run", "jump", "turn")]
         middle = verbs[1] - (words[verbs[1] - 1] in ("twice", "thrice"))
-        first, second = run_program(words[1:middle]), run_program(words[middle:])
+        first = run_program(words[1:middle])
+        second = run_program(words[middle:])
         return first + second if words[0] == "and" else second + first
     assert not {"and", "after", "twice", "thrice"} & set(words[1:])
-    count = {"twice": 2, "thrice": 3}.get(words[0])
+    count = REPEATS.get(words[0])
     return actions(words[1:]) * count if count else actions(words)
 
 
 @needs_scan
 @pytest.mark.parametrize("division", ["simple", "length"])
 def test_each_program_reorders_its_command_and_gives_its_actions(division):
-    task, wanted = get_task(f"scan-sp/{division}"), {}
+    task = get_task(f"scan-sp/{division}")
+    wanted = {}
     for split in ("train", "test"):
         wanted |= {row.source: row.target.split() for row in Scan().load(split)}
     rows = [row for split in task.splits for row in task.load(split)]

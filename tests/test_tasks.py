@@ -1,6 +1,9 @@
 """mini-cogs keeps its promises, and COGS has its published shape."""
 
+import ast
+import graphlib
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from conftest import NEURAL, needs_cogs
@@ -8,9 +11,10 @@ from conftest import NEURAL, needs_cogs
 from compgen.experiments.plans import make_plan
 from compgen.experiments.runs import run
 from compgen.registry import TASKS
-from compgen.tasks.cogs import variable_free
+from compgen.tasks import base
+from compgen.tasks.logical_forms import PREPOSITIONS, read_form, variable_free
 from compgen.tasks.lookup import get_task
-from compgen.tasks.mini_cogs import PREPOSITIONS, MiniCogs, read_form
+from compgen.tasks.mini_cogs import MiniCogs
 from compgen.tasks.structure import cp_depth, pp_depth, recursion_depth
 
 
@@ -22,7 +26,8 @@ def test_mini_cogs_holds_out_what_it_says(seed):
     )
     for row in (row for split in task.splits for row in task.load(split)):
         edges = [(label, dependent.removeprefix("* ")) for label, _, dependent in read_form(row.target)]
-        labels, active = [label for label, _ in edges], " was " not in row.source
+        labels = [label for label, _ in edges]
+        active = " was " not in row.source
         assert cp_depth(row.source) == labels.count("ccomp")
         assert pp_depth(row.source) == sum(label in PREPOSITIONS for label in labels)
         held_out = {
@@ -97,7 +102,8 @@ def test_the_variable_free_form_agrees_with_the_words_that_the_variables_point_a
                 assert dependent == fact.split()[-2]
             elif label not in ("ccomp", "xcomp"):
                 place = int(fact.split()[-2])
-                assert dependent == "* " * (words[place - 1].lower() == "the") + words[place].lower()
+                star = "* " if words[place - 1].lower() == "the" else ""
+                assert dependent == star + words[place].lower()
 
 
 @needs_cogs
@@ -137,3 +143,14 @@ def test_a_smoke_run_on_cogs(model, tmp_path):
     assert {split: metrics["n"] for split, metrics in result["metrics"].items()} == dict.fromkeys(
         ["dev", "test", "gen", "gen-dev"], 8
     )
+
+
+def test_the_modules_of_tasks_import_each_other_in_no_circle():
+    """An import inside a function counts too."""
+    imports = {}
+    for path in Path(base.__file__).parent.glob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        modules = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+        imports[path.stem] = {module.removeprefix("compgen.tasks.") for module in modules}
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("logical_forms") < order.index("structure") < order.index("cogs")

@@ -13,20 +13,24 @@ KINDS = ("right", "stops early", "runs on", "wrong order", "wrong counts", "wron
 
 
 def mistake(target: str, output: str) -> str:
-    """The first of `KINDS` that describes the output."""
-    wanted, written = target.split(), output.split()
-    tests = (
-        written == wanted,
-        written == wanted[: len(written)],
-        written[: len(wanted)] == wanted,
-        sorted(written) == sorted(wanted),
-        set(written) == set(wanted),
-        True,
-    )
-    return KINDS[tests.index(True)]
+    """Return the first of `KINDS` that describes the output."""
+    wanted = target.split()
+    written = output.split()
+    if written == wanted:
+        return "right"
+    if written == wanted[: len(written)]:
+        return "stops early"
+    if written[: len(wanted)] == wanted:
+        return "runs on"
+    if sorted(written) == sorted(wanted):
+        return "wrong order"
+    if set(written) == set(wanted):
+        return "wrong counts"
+    return "wrong words"
 
 
 def mistake_shares(pairs: Iterable[tuple[str, str]]) -> dict[str, float]:
-    """The percentage of (target, output) pairs of each kind."""
+    """Return the percentage of (target, output) pairs of each kind."""
     counts = Counter(mistake(target, output) for target, output in pairs)
-    return {kind: 100 * counts[kind] / max(1, counts.total()) for kind in KINDS}
+    total = max(1, counts.total())  # with no pairs, every share is 0
+    return {kind: 100 * counts[kind] / total for kind in KINDS}

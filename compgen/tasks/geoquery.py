@@ -35,87 +35,111 @@ CORPUS_CHECKSUMS = {
     "de": "c7d445d44ec3b9195ca3520576970ea00a136c0491183e7fb895fd49f3132490",
     "zh": "2fcaf45b6b83be0a9062afb7f813da0f60c76017dce90154aacf764a984ce0a1",
 }
-FILES = {
+_SPLIT_FILES = {
     name: RemoteFile(f"geoquery/en/{name}.tsv", ARCHIVE, digest, member=f"data/geo/{name}.tsv")
     for name, digest in SPLIT_CHECKSUMS.items()
-} | {
+}
+_CORPUS_FILES = {
     language: RemoteFile(
         f"geoquery/corpus/geoFunql-{language}.corpus", f"{CORPORA}/geoFunql-{language}.corpus", digest
     )
     for language, digest in CORPUS_CHECKSUMS.items()
 }
+FILES = _SPLIT_FILES | _CORPUS_FILES
 
 # %% ../../nbs/toolbox/tasks/geoquery.ipynb #5a7fcdff
 def without_brackets(text: str) -> str:
-    """A program, or a question, without its brackets, commas and quotes."""
+    """Return a program, or a question, without its brackets, commas and quotes."""
     return " ".join(re.sub(r"[(),']", " ", text).split())
 
 
 def read_corpus(language: str) -> dict[int, Example]:
-    """The question and the program of each number."""
-    records = re.findall(r"id:(\d+)\s*\nnl:(.*)\nmrl:(.*)", "\n".join(read_lines(FILES[language].fetch())))
-    return {
-        int(number): Example(" ".join(question.split()), without_brackets(program))
-        for number, question, program in records
-    }
+    """Return the question and the program of each number."""
+    text = "\n".join(read_lines(FILES[language].fetch()))
+    corpus = {}
+    for number, question, program in re.findall(r"id:(\d+)\s*\nnl:(.*)\nmrl:(.*)", text):
+        corpus[int(number)] = Example(" ".join(question.split()), without_brackets(program))
+    return corpus
 
 
-def question_numbers(rows: Sequence[Example], split: str) -> list[int]:
-    """The number of each English row of one split."""
-    unused = defaultdict(list)
-    for number, row in sorted(read_corpus("en").items(), reverse=split == "train"):
-        unused[without_brackets(row.source), row.target].append(number)
-    return [unused[without_brackets(row.source), row.target].pop() for row in rows]
+def question_numbers(examples: Sequence[Example], split: str) -> list[int]:
+    """Return the number of each English example of one split."""
+    corpus = read_corpus("en")
+    unused = defaultdict(list)  # the numbers of each question and program; they are taken from the end
+    for number in sorted(corpus, reverse=split == "train"):
+        unused[without_brackets(corpus[number].source), corpus[number].target].append(number)
+    return [unused[without_brackets(example.source), example.target].pop() for example in examples]
 
 # %% ../../nbs/toolbox/tasks/geoquery.ipynb #dfb40594
+# A city's name ends with the two letters of its state, or with `_`.
+_CITY_NAME = r"(?<=cityid) .+? (?:_|\w\w)\b"
+# Any other name runs up to the next predicate, or to the end.
+_OTHER_NAME = r"(?<=id) .+?(?= (?:\w+_\d|\w+id|river|longer)\b|$)"
+
+
 class GeoQuery(Task):
     """Questions in one `language`, with the English programs of one `division` into splits."""
 
-    splits = ("train", "dev", "test")
+    splits: tuple[str, ...] = ("train", "dev", "test")
 
     def __init__(self, language: str = "en", division: str = "iid") -> None:
-        self.language, self.division, self.name = language, division, f"geoquery/{language}/{division}"
+        self.language = language
+        self.division = division
+        self.name = f"geoquery/{language}/{division}"
+
+    def _split_file(self, split: str) -> RemoteFile:
+        prefix = "len" if self.division == "length" else self.division
+        return FILES[f"{prefix}_{split}"]
 
     def files(self) -> list[RemoteFile]:
-        corpora = [] if self.language == "en" else [FILES["en"], FILES[self.language]]
-        return [*map(self.split_file, self.splits), *corpora]
-
-    def template_of(self, target: str) -> str:
-        """A name follows a word such as `stateid`. A city's ends with its state, or with `_`."""
-        return re.sub(
-            r"(?<=cityid) .+? (?:_|\w\w)\b|(?<=id) .+?(?= (?:\w+_\d|\w+id|river|longer)\b|$)", " _", target
-        )
-
-    def split_file(self, split: str) -> RemoteFile:
-        return FILES[f"{self.division.replace('length', 'len')}_{split}"]
+        files = [self._split_file(split) for split in self.splits]
+        if self.language != "en":
+            files += [FILES["en"], FILES[self.language]]
+        return files
 
     def english(self, split: str) -> list[Example]:
-        lines = read_lines(self.split_file(split).fetch())
-        return [Example(*(" ".join(side.split()) for side in line.split("\t"))) for line in lines]
+        """Return the examples of a split with their English questions."""
+        examples = []
+        for line in read_lines(self._split_file(split).fetch()):
+            question, program = line.split("\t")
+            examples.append(Example(" ".join(question.split()), " ".join(program.split())))
+        return examples
 
     def read(self, split: str) -> list[Example]:
-        rows = self.english(split)
+        examples = self.english(split)
         if self.language == "en":
-            return rows
-        corpus, numbers = read_corpus(self.language), question_numbers(rows, split)
-        return [Example(corpus[number].source, row.target) for number, row in zip(numbers, rows, strict=True)]
+            return examples
+        corpus = read_corpus(self.language)
+        numbered = zip(question_numbers(examples, split), examples, strict=True)
+        return [Example(corpus[number].source, example.target) for number, example in numbered]
+
+    def template_of(self, target: str) -> str:
+        return re.sub(f"{_CITY_NAME}|{_OTHER_NAME}", " _", target)
 
 # %% ../../nbs/toolbox/tasks/geoquery.ipynb #2bca8e65
+_FOLDS = 4
+
+
 class Fold(GeoQuery):
     """One of four folds for cross-validation."""
 
-    splits = ("train", "dev")  # type: ignore[assignment]
+    splits = ("train", "dev")
 
     def __init__(self, number: int) -> None:
         super().__init__("en", "template")
-        self.number, self.name = number, f"geoquery/en/fold{number}"
+        self.number = number
+        self.name = f"geoquery/en/fold{number}"
 
     def read(self, split: str) -> list[Example]:
         groups = defaultdict(list)
-        for row in self.english("train") + self.english("dev"):
-            groups[re.split(r"(?<=id) ", row.target)[0]].append(row)
-        quarters: list[list[Example]] = [[], [], [], []]
-        for rows in sorted(groups.values(), key=len, reverse=True):
-            min(quarters, key=len).extend(rows)
+        for example in self.english("train") + self.english("dev"):
+            before_first_name = re.split(r"(?<=id) ", example.target)[0]
+            groups[before_first_name].append(example)
+        quarters: list[list[Example]] = [[] for _ in range(_FOLDS)]
+        for group in sorted(groups.values(), key=len, reverse=True):
+            smallest = min(quarters, key=len)
+            smallest.extend(group)
         held_out = quarters.pop(self.number)
-        return held_out if split == "dev" else [row for quarter in quarters for row in quarter]
+        if split == "dev":
+            return held_out
+        return [example for quarter in quarters for example in quarter]

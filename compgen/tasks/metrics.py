@@ -19,7 +19,7 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from ..errors import UserError, require, unknown_name, warn
-from .clauses import read_reference, same_clause_set, same_up_to_renaming
+from .clauses import read_reference, same_up_to_order, same_up_to_renaming
 
 
 class HasReferences(Protocol):
@@ -203,7 +203,7 @@ def _bleu_metric(tokenizer: str) -> Metric:
 # %% ../../nbs/toolbox/tasks/metrics.ipynb #426679f7
 METRICS = {
     "exact_match": match_metric(operator.eq),
-    "clause_match": _logical_form_metric(same_clause_set),
+    "clause_match": _logical_form_metric(same_up_to_order),
     "variable_match": _logical_form_metric(same_up_to_renaming, packages=("networkx",)),
     "edit_distance": _edit_distance_metric(str.split),
     "character_edit_distance": _edit_distance_metric(list),

@@ -10,26 +10,30 @@ import re
 from collections.abc import Sequence
 
 from .base import Example, Metrics, NestedView, Task, percent_by, percent_by_number
+from .logical_forms import PREPOSITIONS
+from .nested_forms import CogsView
 
 STRUCTURAL = {"obj_pp_to_subj_pp": "OSM", "cp_recursion": "CP", "pp_recursion": "PP"}
+_PP_WORDS = 3  # a preposition, a determiner and a noun
+_PP_CHAIN = re.compile(rf"(?: (?:{'|'.join(PREPOSITIONS)}) \S+ \S+)+")
 
 
 def cp_depth(sentence: str) -> int:
-    """The number of embedded clauses."""
+    """Return the number of embedded clauses."""
     return sentence.split().count("that")
 
 
 def pp_depth(sentence: str) -> int:
-    """The length of the longest chain of prepositional phrases."""
-    chains = re.findall(r"(?: (?:in|on|beside) \S+ \S+)+", sentence)
-    return max((len(chain.split()) // 3 for chain in chains), default=0)
+    """Return the length of the longest chain of prepositional phrases."""
+    chains = _PP_CHAIN.findall(sentence)
+    return max((len(chain.split()) // _PP_WORDS for chain in chains), default=0)
 
 
 DEPTH = {"cp_recursion": cp_depth, "pp_recursion": pp_depth}
 
 
 def recursion_depth(example: Example) -> int | None:
-    """The depth of a row from one of the two recursion categories; None for any other row."""
+    """Return the depth of an example of the two recursion categories, or None for any other example."""
     return DEPTH[example.category](example.source) if example.category in DEPTH else None
 
 # %% ../../nbs/toolbox/tasks/structure.ipynb #d551b9d4
@@ -40,12 +44,10 @@ class StructureTask(Task):
 
     @property
     def nested_view(self) -> NestedView | None:
-        from compgen.tasks.nesting import _CogsView  # it imports this class's subclasses
-
-        return _CogsView(self.official)
+        return CogsView(self.official)
 
     def is_predicate(self, word: str) -> bool:
-        return word in ("in", "on", "beside")
+        return word in PREPOSITIONS
 
     def further_scores(
         self, examples: Sequence[Example], predictions: Sequence[str], correct: Sequence[bool]
