@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import chisquare
 
 from compgen.grammars import Derivation, Grammar, Rule
-from compgen.grammars.counting import _Forests, _slots_of
-from compgen.grammars.forests import _PairParser
+from compgen.grammars.counting import Forests, all_slots
+from compgen.grammars.forests import PairParser
 from compgen.grammars.learning import smooth
 from compgen.grammars.rules import derivations
 from compgen.grammars.teaching import confidence
@@ -20,12 +20,17 @@ SEEDS = range(12)
 
 
 def random_rule(generator):
-    numbers = itertools.count(1)
-    source = [generator.choice("ab__") for _ in range(generator.randint(2, 4))]
-    source = tuple(next(numbers) if symbol == "_" else symbol for symbol in source)
-    slots = [symbol for symbol in source if isinstance(symbol, int)]
-    target = slots + generator.choices([*slots, "A", "B"], k=generator.randint(not slots, 1))
-    return Rule(source, tuple(generator.sample(target, len(target))))
+    source = []
+    slots = []
+    for _ in range(generator.randint(2, 4)):
+        symbol = generator.choice(["a", "b", "slot", "slot"])
+        if symbol == "slot":
+            symbol = len(slots) + 1
+            slots.append(symbol)
+        source.append(symbol)
+    fewest_extras = 0 if slots else 1
+    target = slots + generator.choices([*slots, "A", "B"], k=generator.randint(fewest_extras, 1))
+    return Rule(tuple(source), tuple(generator.sample(target, len(target))))
 
 
 def random_grammar(seed):
@@ -33,7 +38,7 @@ def random_grammar(seed):
     generator = random.Random(seed)
     words = map(Rule.from_text, ["a => A", "b => B", "b => A", "[1] [2] => [2] [1]"])
     rules = list(dict.fromkeys([*words, *(random_rule(generator) for _ in range(5))]))
-    pairs = itertools.product(_slots_of(rules), rules)
+    pairs = itertools.product(all_slots(rules), rules)
     return Grammar(rules, {pair: generator.randint(1, 9) for pair in pairs if generator.random() < 0.6})
 
 
@@ -53,14 +58,17 @@ def probability(grammar, derivation):
 
 def assert_drawn_from(draws, weights):
     """A chi-squared test, with the rare outcomes pooled."""
-    counts, scale = Counter(draws), len(draws) / sum(weights.values())
+    counts = Counter(draws)
     assert counts.keys() <= weights.keys()
-    groups = Counter(), Counter()
+    scale = len(draws) / sum(weights.values())
+    observed = Counter()
+    expected = Counter()
     for outcome, weight in weights.items():
-        key = outcome if weight * scale >= 5 else None
-        groups[0][key] += counts[outcome]
-        groups[1][key] += weight * scale
-    assert len(groups[0]) > 3 and chisquare(*(list(group.values()) for group in groups)).pvalue > 1e-4
+        group = outcome if weight * scale >= 5 else "rare"
+        observed[group] += counts[outcome]
+        expected[group] += weight * scale
+    assert len(observed) > 3
+    assert chisquare(list(observed.values()), list(expected.values())).pvalue > 1e-4
 
 
 def test_the_plain_parser_counts_binary_trees():
@@ -79,7 +87,8 @@ def test_the_best_derivation_and_the_total_are_those_of_enumeration(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[:4])
 def test_parses_are_sampled_in_proportion(seed):
-    grammar, sentence = random_grammar(seed), "a b a b"
+    grammar = random_grammar(seed)
+    sentence = "a b a b"
     found = {one: probability(grammar, one) for one in derivations(grammar.rules, sentence)}
     assert_drawn_from(grammar.sample_parses(sentence, 4000, seed), found)
     same = sum(weight for one, weight in found.items() if one.target == grammar.parse(sentence).target)
@@ -99,7 +108,7 @@ def test_derivations_are_sampled_in_proportion(seed):
 @pytest.mark.parametrize("best", [False, True])
 def test_a_forest_counts_what_its_derivations_use(seed, best):
     rules = random_grammar(seed).rules
-    slots = _slots_of(rules)
+    slots = all_slots(rules)
     weights = np.random.default_rng(seed).normal(size=(len(slots), len(rules)))
     for sentence in sentences(4)[::3]:
         every = derivations(rules, sentence)
@@ -111,23 +120,28 @@ def test_a_forest_counts_what_its_derivations_use(seed, best):
                 counted[-1][slots.index(slot), rules.index(rule)] += 1
         scores = np.array([(counts * weights).sum() for counts in counted])
         shares = np.eye(len(scores))[scores.argmax()] if best else np.exp(scores) / np.exp(scores).sum()
-        found = _Forests(rules, [Rule(tuple(sentence.split()), target)]).expect(weights, best)
+        found = Forests(rules, [Rule(tuple(sentence.split()), target)]).expected_counts(weights, best)
         assert found == pytest.approx(np.tensordot(shares, counted, 1))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_pieces_of_a_pair_are_all_that_can_be_derived(seed):
-    rules, generator = random_grammar(seed).rules, random.Random(seed)
+    rules = random_grammar(seed).rules
+    generator = random.Random(seed)
     for sentence in sentences(4)[::2]:
-        words, target = tuple(sentence.split()), tuple(generator.choices("AB", k=generator.randint(2, 6)))
+        words = tuple(sentence.split())
+        target = tuple(generator.choices("AB", k=generator.randint(2, 6)))
         expected = {
             (start, end, one.target)
             for start, end in itertools.combinations(range(5), 2)
             for one in derivations(rules, " ".join(words[start:end]))
             if "".join(one.target) in "".join(target)
         }
-        found = _PairParser(rules).pieces((words, target))
-        assert found is None if (0, 4, target) in expected else sorted(found) == sorted(expected)
+        found = PairParser(rules).pieces((words, target))
+        if (0, 4, target) in expected:
+            assert found is None
+        else:
+            assert sorted(found) == sorted(expected)
 
 
 def test_smoothing_leaves_a_distribution_that_prefers_similar_slots():

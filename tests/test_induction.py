@@ -9,37 +9,46 @@ import sys
 
 import pytest
 
-from compgen.grammars import Rule, induce
-from compgen.grammars.forests import _PairParser
-from compgen.grammars.induction import _tidied
+from compgen.grammars import Grammar, Rule, induce
+from compgen.grammars.forests import PairParser
 from compgen.grammars.learning import compress, rule_cost
-from compgen.grammars.proposals import _first_lexicon, _inner_rules
+from compgen.grammars.proposals import first_lexicon, inner_rules
 from compgen.grammars.teaching import teaching_samples
+from compgen.grammars.tidying import join_with_deleted_words, tidy_slots
 from compgen.tasks.lookup import get_task
 
-MOVES, TIMES = ["hop", "skip", "spin", "dax", "face"], {"": 1, "twice": 2, "thrice": 3}
-CLAUSES = {
-    f"{move} {manner} {side} {times}": ([side.upper()] * turns + [move.upper()] * (move != "face"))
-    * repeats
-    * TIMES[times]
-    for move in MOVES
-    for manner, turns, repeats, side in [
-        ("", 0, 1, ""),
-        *(
-            (*how, side)
-            for how in [("", 1, 1), ("behind", 2, 1), ("circling", 1, 4)]
-            for side in ("east", "west")
-        ),
-    ]
-    for times in TIMES
-    if side or move != "face"
-}
-COMMANDS = {" ".join(source.split()): " ".join(target) for source, target in CLAUSES.items()}
-COMMANDS |= {
-    f"{first} {word} {second}": " ".join([COMMANDS[first], COMMANDS[second]][::order])
-    for first, second in random.Random(0).sample(list(itertools.product(COMMANDS, repeat=2)), 300)
-    for word, order in (("then", 1), ("following", -1))
-}
+TIMES = {"": 1, "twice": 2, "thrice": 3}
+# How often a manner turns before the move, and how often it does all that.
+MANNERS = {"": (1, 1), "behind": (2, 1), "circling": (1, 4)}
+
+
+def make_clauses():
+    """The target of each command of one clause, such as `hop circling west twice`."""
+    clauses = {}
+    for move in ["hop", "skip", "spin", "dax", "face"]:
+        action = [] if move == "face" else [move.upper()]
+        phrases = {move: action} if action else {}
+        for manner, (turns, repeats) in MANNERS.items():
+            for side in ("east", "west"):
+                phrases[f"{move} {manner} {side}"] = ([side.upper()] * turns + action) * repeats
+        for phrase, tokens in phrases.items():
+            for word, times in TIMES.items():
+                source = " ".join(f"{phrase} {word}".split())
+                clauses[source] = " ".join(tokens * times)
+    return clauses
+
+
+def make_commands():
+    """Every clause, and some pairs of clauses."""
+    clauses = make_clauses()
+    commands = dict(clauses)
+    for first, second in random.Random(0).sample(list(itertools.product(clauses, repeat=2)), 300):
+        commands[f"{first} then {second}"] = f"{clauses[first]} {clauses[second]}"
+        commands[f"{first} following {second}"] = f"{clauses[second]} {clauses[first]}"
+    return commands
+
+
+COMMANDS = make_commands()
 
 
 def pairs_of(task, split, count=None):
@@ -73,7 +82,8 @@ def test_commands_generalize(held_out, seed):
 
 @pytest.mark.parametrize("task", ["mini-cogs", "arithmetic"])
 def test_the_generators_are_solved_from_a_thousand_rows(task):
-    grammar, rows = induce(pairs_of(task, "train", 1000)), pairs_of(task, "gen", 300)
+    grammar = induce(pairs_of(task, "train", 1000))
+    rows = pairs_of(task, "gen", 300)
     assert [grammar.translate(source) for source, _ in rows] == [target for _, target in rows]
 
 
@@ -89,14 +99,15 @@ def test_unknown_words_are_copied_and_samples_go_beyond_training():
 def test_each_round_costs_less_and_loses_no_pair():
     pairs = [Rule(*(tuple(side.split()) for side in pair)) for pair in list(COMMANDS.items())[::5]]
     cost = rule_cost(pairs, 1, 0.5)
-    rounds = list(compress(pairs + _first_lexicon(pairs), cost))
+    rounds = list(compress(pairs + first_lexicon(pairs), cost))
     sizes = [sum(map(cost, rules)) for rules in rounds]
     assert sizes == sorted(set(sizes), reverse=True) and sizes[-1] < sizes[0] / 10
-    assert all(_PairParser(rules).derives(pair) for rules in rounds for pair in pairs)
+    assert all(PairParser(rules).derives(pair) for rules in rounds for pair in pairs)
 
 
 def test_a_few_wrong_pairs_do_not_spoil_the_rest():
-    pairs, generator = list(COMMANDS.items()), random.Random(0)
+    pairs = list(COMMANDS.items())
+    generator = random.Random(0)
     generator.shuffle(pairs)
     wrong = [(source, generator.choice(pairs)[1]) for source, _ in pairs[100:110]]
     grammar = induce(wrong + pairs[110:])
@@ -104,17 +115,38 @@ def test_a_few_wrong_pairs_do_not_spoil_the_rest():
 
 
 def test_nor_does_a_tenth_of_them_where_no_word_is_seen_alone():
-    pairs, rows = pairs_of("mini-cogs", "train", 150), pairs_of("mini-cogs", "dev", 50)
+    pairs = pairs_of("mini-cogs", "train", 150)
+    rows = pairs_of("mini-cogs", "dev", 50)
     grammar = induce(
         [(source, pairs[-number][1]) for number, (source, _) in enumerate(pairs[:15], 1)] + pairs[15:]
     )
     assert sum(grammar.translate(source) == target for source, target in rows) >= 45
 
 
+def test_pairs_with_an_empty_side_are_listed_as_left_out():
+    good = [("hop", "HOP"), ("dax", "DAX"), ("hop twice", "HOP HOP")]
+    empty = [("", "HOP"), ("rest", " "), ("", "HOP")]
+    whole = induce(good + good)
+    partial = induce(iter(good + empty))
+    assert whole.left_out == []
+    assert partial.left_out == empty
+    assert partial.to_text() == whole.to_text()
+    assert Grammar.from_text(partial.to_text()).left_out == []
+
+
+def test_pairs_whose_rules_were_pruned_are_listed_as_left_out():
+    clauses = make_clauses()
+    long_sources = [source for source in clauses if len(source.split()) > 2]
+    noise = [(source, f"BEEP {number}") for number, source in enumerate(long_sources)]
+    grammar = induce([*clauses.items(), *noise])
+    assert not any("BEEP" in rule.target for rule in grammar.rules)
+    assert grammar.left_out == noise
+
+
 def test_a_rule_never_parts_brackets():
     rule, frame = rules_of("a b => f ( A B )", "[1] [2] => f [1] [2]")
-    assert not list(_inner_rules(rule, [(0, 1, ("(", "A"))], frame))
-    assert list(_inner_rules(rule, [(1, 2, ("B",))], Rule.from_text("[1] [2] => f ( [1] [2] )"))) == rules_of(
+    assert not list(inner_rules(rule, [(0, 1, ("(", "A"))], frame))
+    assert list(inner_rules(rule, [(1, 2, ("B",))], Rule.from_text("[1] [2] => f ( [1] [2] )"))) == rules_of(
         "a => A"
     )
 
@@ -124,16 +156,23 @@ def test_tidying_shows_a_hidden_word_and_gives_a_slot_every_copy():
         "[1] [2] => [2] ( [1] )", "[1] was => [1]", "Ada => Ada", "fell => fall"
     )
     uses = [(None, clause), ((clause, 1), was), ((clause, 1), ada), ((was, 1), ada), ((clause, 2), fell)]
-    assert set(_tidied(dict.fromkeys(uses, 1))) == {
+    assert set(tidy_slots(dict.fromkeys(uses, 1))) == {
         clause,
         ada,
         fell,
         *rules_of("[1] was [2] => [2] ( [1] )"),
     }
     behind, east = rules_of("behind [1] => EAST [1]", "east => EAST")
-    assert _tidied({(None, behind): 5, ((behind, 1), east): 5}) == rules_of(
+    assert tidy_slots({(None, behind): 5, ((behind, 1), east): 5}) == rules_of(
         "behind [1] => [1] [1]", "east => EAST"
     )
+
+
+def test_deleted_words_join_only_a_rule_that_has_no_other_place():
+    face, twice, east = rules_of("face [1] => [1]", "[1] twice => [1] [1]", "east => EAST")
+    uses = {(None, face): 5, ((face, 1), twice): 5, ((twice, 1), east): 5}
+    assert join_with_deleted_words(uses) == [face, Rule.from_text("face [1] twice => [1] [1]"), east]
+    assert join_with_deleted_words(uses | {(None, twice): 1}) == [face, twice, east]
 
 
 @pytest.mark.parametrize(

@@ -42,12 +42,17 @@ def browser():
 @pytest.fixture
 def show(browser):
     """Open a page of figures. Any error in a script, and any request, fails the test."""
-    faults, pages = [], []
+    faults = []
+    pages = []
+
+    def check_request(request):
+        if not request.url.startswith("data:"):
+            faults.append(request.url)
 
     def open_page(*figures, **options):
         page = browser.new_page(**{"reduced_motion": "reduce", **options})
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith("data:") or faults.append(request.url))
+        page.on("request", check_request)
         page.set_content("<!doctype html>" + "".join(figure.html for figure in figures))
         pages.append(page)
         return page
@@ -108,10 +113,14 @@ def test_inverting_nodes_gives_the_trees_order_and_matrix(show):
     page = show(interactive.invert_tree("a b c d e", tree))
     names = {(0, 2): "a / b", (0, 3): "a b / c", (3, 5): "d / e", (0, 5): "a b c / d e"}
     seen = set()
-    for press in range(1, 17):  # a Gray code, which visits all sixteen trees of this shape
-        span = list(names)[min(3, (press & -press).bit_length() - 1)]
+    gray_code = [0, 1, 0, 2, 0, 1, 0, 3] * 2  # it visits all sixteen trees of this shape
+    for press, number in enumerate(gray_code, 1):
+        span = list(names)[number]
         node = page.get_by_label(f"Invert {names[span]}", exact=True)
-        node.click() if press % 3 == 0 else node.press(["Enter", "Space"][press % 2])
+        if press % 3 == 0:
+            node.click()
+        else:
+            node.press("Space" if press % 2 else "Enter")
         tree = flipped(tree, span)
         order = tree.order()
         crossings = sum(first > second for place, first in enumerate(order) for second in order[place:])
@@ -133,8 +142,10 @@ def test_an_animation_ends_where_it_should(show, figures):
 
 
 def test_each_step_of_the_chart_is_the_inside_algorithms(show, figures):
-    page, scores = show(figures["inside_chart"]), torch.zeros(1, 6, 6, 6, 2)
-    scores[0, 3, 4, 5, 1], scores[0, 2, 3, 5, 0] = math.log(4), math.log(2)
+    page = show(figures["inside_chart"])
+    scores = torch.zeros(1, 6, 6, 6, 2)
+    scores[0, 3, 4, 5, 1] = math.log(4)
+    scores[0, 2, 3, 5, 0] = math.log(2)
     beta, gamma = inside(scores)
 
     def cell(span):
@@ -161,7 +172,9 @@ def test_play_runs_to_the_end_and_stops(show, figures):
 
 
 def test_the_slider_gives_the_relaxed_and_the_hard_sample(show):
-    page, scores = show(interactive.temperature_slider(seed=5)), interactive._random_scores(6, 5)
+    page = show(interactive.temperature_slider(seed=5))
+    torch.manual_seed(5)
+    scores = torch.randn(1, 7, 7, 7, 2)
     for draw in (1, 2, 3):
         for exponent in (-2, -0.5, 0, 1):
             page.get_by_label("Temperature").fill(str(exponent))
@@ -180,17 +193,22 @@ def test_the_slider_gives_the_relaxed_and_the_hard_sample(show):
 
 @torch.no_grad()
 def test_dangles_encodings_move_as_in_decoding_and_the_transformers_do_not(show, figures):
-    page, predictor = show(figures["dangle_steps"]), load_run("example:dangle", "cpu")
-    sentence, model, vocabulary = "Ada found a kite on the roof", predictor.model, predictor.vocabulary
+    page = show(figures["dangle_steps"])
+    predictor = load_run("example:dangle", "cpu")
+    sentence = "Ada found a kite on the roof"
+    model = predictor.model
+    vocabulary = predictor.vocabulary
     [form] = predictor.predict([sentence])
-    batch, states = Batch.from_pairs([(vocabulary.encode(sentence), vocabulary.encode(form))]), []
+    batch = Batch.from_pairs([(vocabulary.encode(sentence), vocabulary.encode(form))])
+    states = []
 
     with model.encoder.layers[-1].register_forward_pre_hook(
         lambda _, inputs: states.append(inputs[0][0, :7])
     ):
         chances = loop_over_steps(model, batch)[0].exp().amax(1).tolist()
     dangle, transformer = (page.locator(f"[data-model={name}]") for name in ("DANGLE", "Transformer"))
-    moving, fixed = [], []
+    moving = []
+    fixed = []
     for step, token in enumerate([*form.split(), "END"]):
         assert page.locator(".written").text_content() == token
         assert float(re.search(r"probability (\d\.\d+)", status_of(page))[1]) == pytest.approx(
@@ -228,11 +246,14 @@ def log_probability_of(grammar, derivation, slot=None):
 
 
 def test_the_box_parses_as_the_library_does(show, figures):
-    box, predictor = show(figures["parse_box"]).get_by_role("textbox"), load_run("example:grammar")
-    grammar, generator = predictor.model.grammar, random.Random(0)
+    box = show(figures["parse_box"]).get_by_role("textbox")
+    predictor = load_run("example:grammar")
+    grammar = predictor.model.grammar
+    generator = random.Random(0)
     sources = [row.source for row in get_task("mini-cogs").read("gen")[:60]]
     with_new_words = [re.sub("fox|Ada|kite|said", "constructor", source) for source in sources[:20]]
-    sentences = [*sources, *with_new_words, *interactive._SENTENCES.values(), "Ada"]
+    on_buttons = figures["parse_box"].values["examples"].values()
+    sentences = [*sources, *with_new_words, *on_buttons, "Ada"]
     for sentence, (_, nested, form) in zip(sentences, box.evaluate(TYPE_EACH, sentences), strict=True):
         assert (nested, form) == (grammar.translate(sentence) or "", predictor.answer(sentence))
 
@@ -302,7 +323,8 @@ def test_two_of_each_work_apart_by_keyboard_on_a_phone(show, figures):
 
 
 def test_paper_and_a_page_without_scripts_get_the_still_picture(show, figures):
-    live, still = show(*figures.values()), show(*figures.values(), java_script_enabled=False)
+    live = show(*figures.values())
+    still = show(*figures.values(), java_script_enabled=False)
 
     def visible(page):
         return [page.locator(f"{selector} >> visible=true").count() for selector in ("img", ".status")]
