@@ -143,6 +143,22 @@ def test_pairs_whose_rules_were_pruned_are_listed_as_left_out():
     assert grammar.left_out == noise
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("source", ["gate", "open gate"])
+@pytest.mark.parametrize(("usual", "mistyped"), [("GATE UP", "GATE DOWN"), ("GATE DOWN", "GATE UP")])
+def test_a_mistyped_row_does_not_outvote_the_others(usual, mistyped, source, seed):
+    others = [("other gate", mistyped)] * 10
+    grammar = induce([(source, mistyped), *others, *[(source, usual)] * 5], seed)
+    assert grammar.translate(source) == usual
+    assert grammar.translate("other gate") == mistyped
+    assert grammar.left_out == [(source, mistyped)]
+
+
+def test_targets_that_tie_are_all_kept():
+    grammar = induce([("bank", "SHORE"), ("bank", "LENDER")] * 2 + [("bank", "TILT")])
+    assert set(grammar.rules) == set(rules_of("bank => SHORE", "bank => LENDER"))
+
+
 def test_a_rule_never_parts_brackets():
     rule, frame = rules_of("a b => f ( A B )", "[1] [2] => f [1] [2]")
     assert not list(inner_rules(rule, [(0, 1, ("(", "A"))], frame))

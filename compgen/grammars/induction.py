@@ -18,7 +18,7 @@ from .grammar import Grammar, check_size
 from .learning import compress, rule_cost
 from .proposals import first_lexicon
 from .rules import Rule
-from .symbols import LONGEST_SOURCE, LONGEST_TARGET, check_length, words_in
+from .symbols import LONGEST_SOURCE, LONGEST_TARGET, Side, check_length, words_in
 from .tidying import join_with_deleted_words, tidy_slots
 
 _OnRound = Callable[[list[Rule]], object]  # is called with the rules after each round of compression
@@ -195,11 +195,14 @@ def _tokenize(texts: Sequence[tuple[str, str]]) -> list[Rule]:
 
 
 def _usable_pairs(pairs: Sequence[Rule]) -> list[Rule]:
-    """The distinct pairs, without those that have an empty side."""
+    """The distinct pairs, without those that have an empty side or whose source has a more frequent target."""
     repeats = Counter(pair for pair in pairs if pair.source and pair.target)
     if not repeats:
         raise ValueError("a grammar needs at least one pair with a word on each side")
-    return list(repeats)
+    most_repeats: dict[Side, int] = {}  # of any one target, for each source
+    for pair, count in repeats.items():
+        most_repeats[pair.source] = max(count, most_repeats.get(pair.source, 0))
+    return [pair for pair, count in repeats.items() if count == most_repeats[pair.source]]
 
 
 def _derived_pairs(grammar: Grammar, pairs: Sequence[Rule]) -> set[Rule]:
