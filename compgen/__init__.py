@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['run', 'fit', 'load_run', 'list_jobs', 'sweep', 'report', 'pack_tasks', 'get_task', 'register_task', 'register_model',
-           'Task', 'Example', 'Model', 'Batch', 'Predictor', 'UserError', 'OutOfTime', 'Transformer', 'Dangle',
-           'Remoto', 'SeparablePermutations', 'RuleScorer', 'Grammar', 'register_metric', 'compare_models',
+           'Task', 'Example', 'Model', 'Learner', 'Batch', 'Predictor', 'UserError', 'OutOfTime', 'Transformer',
+           'Dangle', 'Remoto', 'SeparablePermutations', 'RuleScorer', 'Grammar', 'register_metric', 'compare_models',
            'find_errors', 'draw_prediction', 'as_dangle']
 
 # %% ../nbs/toolbox/index.ipynb #6b8568be
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from compgen.errors import OutOfTime as OutOfTime
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from compgen.models.base import Batch as Batch
     from compgen.models.base import Model as Model
     from compgen.models.dangle import Dangle as Dangle
+    from compgen.models.learner import Learner as Learner
     from compgen.models.pretrained.wrapping import as_dangle as as_dangle
     from compgen.models.remoto import Remoto as Remoto
     from compgen.models.scorer import RuleScorer as RuleScorer
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
 
 _all_ = [
     "run", "fit", "load_run", "list_jobs", "sweep", "report", "pack_tasks",
-    "get_task", "register_task", "register_model", "Task", "Example", "Model", "Batch",
+    "get_task", "register_task", "register_model", "Task", "Example", "Model", "Learner", "Batch",
     "Predictor", "UserError", "OutOfTime", "Transformer", "Dangle", "Remoto", "SeparablePermutations",
     "RuleScorer", "Grammar", "register_metric", "compare_models", "find_errors", "draw_prediction", "as_dangle",
 ]  # fmt: skip
@@ -66,6 +67,7 @@ _HOMES = {
     "Task": "tasks.base",
     "Example": "tasks.base",
     "Model": "models.base",
+    "Learner": "models.learner",
     "Batch": "models.base",
     "Predictor": "inference.predictor",
     "UserError": "errors",

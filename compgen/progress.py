@@ -33,12 +33,16 @@ def progress_bar(shown: bool, total: int, description: str, initial: int = 0) ->
     )
 
 # %% ../nbs/toolbox/progress.ipynb #2d7f7f33
+_SHARE_TO_USE = 0.95
+_SECONDS_TO_CLOSE = 3
+
+
 def deadline_after(minutes: float | None) -> float:
     """When work that starts now, and may take this many minutes, should end."""
     if minutes is None:
         return math.inf
     require(0 < minutes < math.inf, f"minutes must be a number above 0, not {minutes}")
-    return time.monotonic() + 0.95 * 60 * minutes - 3
+    return time.monotonic() + _SHARE_TO_USE * 60 * minutes - _SECONDS_TO_CLOSE
 
 
 def too_late(stop_by: float, seconds: float = 0.0) -> bool:

@@ -112,5 +112,6 @@ website:
           - toolbox/registry.ipynb
           - toolbox/errors.ipynb
           - toolbox/storage.ipynb
+          - toolbox/run_files.ipynb
           - toolbox/progress.ipynb
           - toolbox/main.ipynb

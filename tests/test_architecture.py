@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 
 PACKAGE = ROOT / "compgen"
-SHARED = {"errors", "storage", "registry", "progress", "__version__"}
+SHARED = {"errors", "storage", "registry", "progress", "run_files", "__version__"}
 INTERFACES = {"models.base", "models.vocabulary", "models.decoding", "models.learner"}
 BELOW_REPORTS = {
     "experiments",
@@ -33,6 +33,7 @@ MAY_IMPORT = {
         *INTERFACES,
         "tasks.base",
         "tasks.lookup",
+        "tasks.folders",
         "tasks.lines",
         "tasks.metrics",
         "tasks.prediction_files",

@@ -28,13 +28,6 @@ CPU = torch.device("cpu")
 META = torch.device("meta")
 
 
-@pytest.fixture(autouse=True)
-def keep_validating():
-    """`torch.compile` switches off the checks of all distributions, for the rest of the process."""
-    yield
-    torch.distributions.Distribution.set_default_validate_args(True)
-
-
 def small(name, device=CPU, **changes):
     plan = small_plan(name)
     predictor, pairs = prepare(plan, device)

@@ -10,7 +10,7 @@ from conftest import ROOT, assert_refused
 
 from compgen import UserError, get_task, load_run, run
 from compgen.experiments.formats import essential
-from compgen.experiments.hub import _EXAMPLES, _locate
+from compgen.experiments.hub import EXAMPLES, locate_run
 from compgen.experiments.plans import make_plan
 from compgen.tasks.arithmetic import random_expression
 from compgen.tasks.mini_cogs import new_examples
@@ -29,18 +29,18 @@ def fresh_examples(task, count):
     return [row for row in drawn if row.source not in used][:count]
 
 
-@pytest.mark.parametrize("name", _EXAMPLES)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_gets_fresh_examples_right(name):
-    rows = fresh_examples(_EXAMPLES[name][0], 50)
+    rows = fresh_examples(EXAMPLES[name][0], 50)
     outputs = load_run(f"example:{name}", "cpu").predict([row.source for row in rows])
     assert sum(output == row.target for output, row in zip(outputs, rows, strict=True)) >= 45
 
 
-@pytest.mark.parametrize("name", _EXAMPLES)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_is_todays_laptop_recipe_with_seed_0(name):
-    """If this fails, run tools/train_examples.py."""
-    stored = json.loads((_locate(f"example:{name}") / "recipe.json").read_text())
-    task, model = _EXAMPLES[name]
+    """If this fails, run tools/records/train_examples.py."""
+    stored = json.loads((locate_run(f"example:{name}").path / "recipe.json").read_text())
+    task, model = EXAMPLES[name]
     wanted = make_plan(get_task(task), model, "laptop", 0, None).description()
     assert essential(stored.pop("recipe")).items() <= wanted.pop("recipe").items()
     assert stored == wanted
@@ -48,7 +48,7 @@ def test_an_example_is_todays_laptop_recipe_with_seed_0(name):
 
 def test_the_examples_are_small_and_hold_only_what_prediction_needs():
     folders = list((ROOT / "compgen" / "examples").iterdir())
-    assert {folder.name for folder in folders} == set(_EXAMPLES)
+    assert {folder.name for folder in folders} == set(EXAMPLES)
     sizes = [sum(path.stat().st_size for path in folder.iterdir()) for folder in folders]
     assert max(sizes) < 1_000_000 and sum(sizes) < 5_000_000
     for folder in folders:
@@ -60,7 +60,7 @@ def test_the_examples_are_small_and_hold_only_what_prediction_needs():
             assert not re.search(r"/\w+/\w+", text.decode()), path
 
 
-@pytest.mark.parametrize("name", _EXAMPLES)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_command_predicts_and_draws_from_any_folder(name, cli, tmp_path, monkeypatch):
     source, target = ("( ( 1 + 2 ) * 3 )", "( ( 1 2 + ) 3 * )") if name == "remoto" else (SENTENCE, FORM)
     monkeypatch.chdir(tmp_path)
@@ -85,7 +85,7 @@ def test_training_can_start_from_an_example(tmp_path):
 
 @pytest.mark.parametrize("name", ["example:lstm", "example:", "example:../examples/dangle"])
 def test_a_wrong_name_lists_the_right_ones(name, cli):
-    names = [f"example:{known}" for known in _EXAMPLES]
+    names = [f"example:{known}" for known in EXAMPLES]
     assert_refused(cli("predict", name), *names)
     assert_refused(cli("rules", name), *names)
     assert_refused(cli("run", "mini-cogs", "dangle", "--set", f"start_from={name}"), *names)

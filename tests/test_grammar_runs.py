@@ -12,7 +12,7 @@ from conftest import assert_refused, needs, needs_cogs
 import compgen
 from compgen import Example, OutOfTime, Task, UserError, fit, load_run, run
 from compgen.errors import CompgenWarning
-from compgen.experiments import runs
+from compgen.experiments import fitting
 from compgen.experiments.plans import make_plan
 from compgen.registry import TASKS
 from compgen.tasks.base import NestedView
@@ -169,7 +169,7 @@ def test_a_doubtful_parse_goes_to_the_network(robot, tmp_path):
 
 
 def test_samples_are_trained_on_and_counted(cli, robot, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "train", train := mock.Mock(wraps=runs.train))
+    monkeypatch.setattr(fitting, "train", train := mock.Mock(wraps=fitting.train))
     scores = {
         count: run(robot, "lstm", "smoke", out=tmp_path / str(count), overrides={"grammar_samples": count})
         for count in (0, 500)
@@ -188,6 +188,13 @@ def test_samples_are_trained_on_and_counted(cli, robot, tmp_path, monkeypatch):
     assert [[row.source, row.target] for row in written] == [*map(list, TRAIN), *samples]
     assert_refused(cli("augment", robot, "--out", tmp_path / "more"), "choose another --out")
     assert_refused(cli("augment", robot, "--samples", 0, "--out", tmp_path / "none"), "samples must be")
+
+
+def test_augment_keeps_the_tasks_tokens_and_metrics(cli, robot, tmp_path):
+    (robot / "task.toml").write_text('tokens = "characters"\nmetrics = ["chrf"]\n')
+    assert cli("augment", robot, "--samples", 50, "--out", tmp_path / "more").status == 0
+    plan = make_plan(tmp_path / "more", "lstm")
+    assert (plan.recipe.data.tokens, plan.task.metric_names) == ("characters", ("chrf",))
 
 
 def test_fit_uses_the_grammar_in_both_ways(robot):

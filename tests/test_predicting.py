@@ -15,7 +15,7 @@ from matplotlib import font_manager
 from compgen import Batch, Predictor, Transformer, draw_prediction, load_run, run
 from compgen.errors import CompgenWarning
 from compgen.experiments.settings import Recipe
-from compgen.inference.predictor import DecodingSettings
+from compgen.inference.settings import DecodingSettings
 from compgen.models.attention_maps import attention_of
 from compgen.models.transformer import TransformerSettings
 from compgen.models.vocabulary import Vocabulary
@@ -31,7 +31,7 @@ def trained(task_folder, tmp_path):
 def test_a_wide_beam_lists_every_output_in_order_of_probability_per_token(name):
     torch.manual_seed(0)
     tagger = {"decoder": "tagging", "order": "identity"} if name == "lstm-tagger" else {}
-    model = Recipe.from_settings(name, {"width": 8} | tagger).build_model(6)
+    model = Recipe.from_settings(name, {"width": 8} | tagger).build_model(6).eval()
     predictor = Predictor(model, Vocabulary("ab"), DecodingSettings(output_base=2, output_per_token=0))
     lengths = [2] if tagger else [0, 1, 2]
     every = [
@@ -45,6 +45,34 @@ def test_a_wide_beam_lists_every_output_in_order_of_probability_per_token(name):
     assert scores["b a"] == pytest.approx(
         -3 * model.loss(Batch.from_pairs([([4, 5], [5, 4])])).item(), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("example", ["dangle", "transformer"])
+@pytest.mark.filterwarnings("ignore:input. unknown words")
+def test_unknown_words_share_the_probability_of_their_symbol(example):
+    predictor = load_run(f"example:{example}")
+    form = "agent ( chase , {} ) AND theme ( chase , {} )"
+    targets = [form.format(*names) for names in itertools.product(["Zed", "Quux"], repeat=2)]
+    source = "Zed chased Quux"
+    scores = dict(zip(targets, predictor.log_probabilities([source] * 4, targets), strict=True))
+    assert predictor.predict([source]) == [max(scores, key=scores.get)] == [form.format("Zed", "Quux")]
+
+    pair = (predictor.vocabulary.encode(source), predictor.vocabulary.encode_target(targets[0]))
+    whole = predictor.model(Batch.from_pairs([pair])).sum().exp().item()
+    assert sum(map(math.exp, scores.values())) == pytest.approx(whole, abs=1e-4)
+    never_written = [form.format("<unk>", "<unk>"), form.format("Zed", "Blick")]
+    assert predictor.log_probabilities([source] * 2, never_written) == [-math.inf] * 2
+
+
+def test_predicting_leaves_each_module_in_its_mode():
+    model = Transformer(TransformerSettings(dropout=0.5), 6).train()
+    model.encoder.eval()
+    modes = [module.training for module in model.modules()]
+    predictor = Predictor(model, Vocabulary("ab"), DecodingSettings(output_base=3, output_per_token=0))
+    predictor.decode(["a b"])
+    predictor.n_best(["a b"], 2)
+    assert predictor.log_probabilities(["a b"], ["b"]) == predictor.log_probabilities(["a b"], ["b"])
+    assert [module.training for module in model.modules()] == modes
 
 
 def test_n_best_scores_and_targets_agree_and_keep_their_lines(cli, trained, tmp_path):
@@ -118,6 +146,8 @@ def test_a_run_is_loaded_from_the_hubs_cache_by_name(cli, trained, tmp_path, mon
     shutil.copytree(trained, repository / "snapshots" / ("1" * 40) / "seed0")
     write_files(repository / "refs", {"main": "1" * 40})
     assert load_run("hf:lab/parser/seed0").predict(["a b"]) == load_run(trained).predict(["a b"])
+    next(repository.rglob("model.safetensors")).unlink()  # a download was cut short
+    assert_refused(cli("predict", "hf:lab/parser/seed0"), "cannot fetch", "model.safetensors")
     assert_refused(cli("predict", "hf:lab/parser"), "has recipe.json")
     assert_refused(cli("predict", "hf:lab/missing"), "cannot fetch")
     assert_refused(cli("predict", "lab/parser"), "write hf: before")

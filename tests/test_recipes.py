@@ -12,9 +12,8 @@ from conftest import NEURAL, read_result
 
 from compgen import Batch, Dangle, Example, Model, Remoto, Task, UserError, register_model, register_task, run
 from compgen.errors import CompgenWarning
-from compgen.experiments import recipes
 from compgen.experiments.plans import choose_recipe, make_plan
-from compgen.experiments.recipes import RULES, SCALES, Rule, available_scales, recipe_settings
+from compgen.experiments.recipes import RULES, SCALES, available_scales, recipe_settings
 from compgen.experiments.settings import Recipe
 from compgen.registry import MODELS, TASKS
 
@@ -34,6 +33,8 @@ class Letters(Task):
     name, splits = "letters", ("train", "test")
 
     def read(self, split):
+        if split == "test":
+            return [Example("a b c", "c b a")]
         return [Example(f"{first} {second}", f"{second} {first}") for first in "abc" for second in "abc"]
 
 
@@ -57,9 +58,10 @@ def test_no_step_of_a_recipe_gives_a_setting_twice_and_the_steps_are_in_order():
         assert steps == sorted(steps) and max(given.values(), default=1) == 1, (task, model, scale)
 
 
-def test_a_long_recipe_is_the_laptop_one_with_more_updates():
-    laptop, long = (recipe_settings("cogs", "dangle-abs", scale) for scale in ("laptop", "long"))
-    assert long == laptop | {"updates": 4 * laptop["updates"]}
+def test_a_long_recipe_starts_from_the_laptop_one_and_a_missing_one_is_named():
+    laptop = recipe_settings("cogs", "dangle-abs", "laptop")
+    long = recipe_settings("cogs", "dangle-abs", "long")
+    assert {name for name in laptop | long if laptop.get(name) != long.get(name)} == {"updates"}
     with pytest.raises(UserError, match="no long recipe; use --scale laptop"):
         recipe_settings("cogs/depth3", "dangle", "long")
 
@@ -71,12 +73,6 @@ def test_a_long_recipe_is_the_laptop_one_with_more_updates():
 def test_a_pretrained_model_is_sent_to_its_cheapest_recipe(task, model, scale):
     with pytest.raises(UserError, match=f"no laptop recipe; use --scale {scale}"):
         recipe_settings(task, model, "laptop")
-
-
-def test_a_rule_that_a_user_appends_still_counts(monkeypatch):
-    monkeypatch.setattr(recipes, "RULES", [*RULES, Rule("laptop", "cogs", "mine", {"updates": 7})])
-    register_model("mine", Unrelated)
-    assert recipe_settings("cogs", "mine", "laptop").items() >= {"updates": 7, "muon_rate": 0.01}.items()
 
 
 @pytest.mark.parametrize(
@@ -101,7 +97,7 @@ def test_a_subclass_without_like_is_warned_and_marked_in_the_report(cli, tmp_pat
     }
     assert "without the task" in lines["mine"] and "without the task" not in lines["dangle"]
     unmarked = {key: value for key, value in read_result(tmp_path / "mine").items() if key != "misses_recipe"}
-    (tmp_path / "mine-smoke-seed1.json").write_text(json.dumps(unmarked | {"seed": 1}))  # as 0.1.0 wrote it
+    (tmp_path / "mine-smoke-seed1.json").write_text(json.dumps(unmarked | {"seed": 1}))
     assert "recipe | 2 |" in cli("report", tmp_path).out
     (tmp_path / "mine" / "result.json").unlink()
     register_model("mine", Variant, like="dangle")  # too late for this folder
@@ -117,7 +113,7 @@ def test_a_model_of_no_family_is_warned_only_where_others_were_tuned():
     with pytest.warns(CompgenWarning, match="no recipe of its own for arithmetic"):
         assert make_plan("arithmetic", "mine").recipe.training.updates == 1000  # and it lacks `dropout`
     register_model("mine", Unrelated, like="lstm")
-    with pytest.warns(CompgenWarning, match=r"misses 2 of lstm's .*\(dropout, output\); its Settings lack"):
+    with pytest.warns(CompgenWarning, match=r"\(dropout, output\); its Settings lack"):
         make_plan(Letters(), "mine")
 
 

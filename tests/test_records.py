@@ -9,10 +9,11 @@ from conftest import ROOT, needs, needs_cfq, needs_cognition, needs_cogs
 from fingerprints import FINGERPRINTS, fingerprint, recorded_recipes
 
 from compgen.book.toy import ToySettings
-from compgen.experiments.formats import BUDGETS, identity
-from compgen.experiments.recipes import available_scales, recipe_settings
-from compgen.experiments.run_folders import checksum
+from compgen.experiments.formats import BUDGETS, read_result, reference_to
+from compgen.experiments.plans import split_checksum
+from compgen.experiments.recipes import available_scales, has_earlier_recipe, recipe_settings
 from compgen.experiments.settings import Recipe
+from compgen.experiments.upgrades import upgrade_settings
 from compgen.performance import reordering
 from compgen.performance.dangle import SIZES, variants
 from compgen.registry import MODELS, TASKS
@@ -20,10 +21,7 @@ from compgen.tasks import arithmetic, geoquery
 from compgen.tasks.lookup import get_task
 
 RESULTS = ROOT / "data" / "results"
-RUNS = {
-    str(path.relative_to(RESULTS)): json.loads(path.read_text())
-    for path in sorted(RESULTS.rglob("*-seed*.json"))
-}
+RUNS = {str(path.relative_to(RESULTS)): read_result(path) for path in sorted(RESULTS.rglob("*-seed*.json"))}
 
 
 def current_recipe(task, model, scale, overrides=None):
@@ -37,10 +35,8 @@ def test_no_setting_has_changed_since_a_run(name):
     assert run["commit"] and not run["commit"].endswith("dirty")
     stored = Recipe.from_settings(run["model"], run["recipe"])
     current = current_recipe(run["task"], run["model"], run["scale"], run["overrides"])
-    assert (
-        stored.differences(current).keys()
-        <= stored.inactive_settings().keys() & current.inactive_settings().keys()
-    )
+    assert stored.differences(current) == {}
+    assert not has_earlier_recipe(run)
     for name in BUDGETS:  # they leave the loss alone, but decide which random numbers are drawn
         assert stored.settings().get(name) == current.settings().get(name)
 
@@ -52,7 +48,7 @@ RECIPES = recorded_recipes()
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_code_still_computes_what_it_did_for_a_record(name):
     stored = json.loads(FINGERPRINTS.read_text())
-    assert name in stored, "run `python tools/fingerprints.py` with the code that made this record"
+    assert name in stored, "run `python tools/records/fingerprints.py` with the code that made this record"
     assert fingerprint(RECIPES[name]) == pytest.approx(stored[name], rel=2e-4), "make the record again"
 
 
@@ -122,7 +118,7 @@ def check_runs(task, models, seeds):
         scored = {split: rows for split, rows in splits.items() if split != "train"}
         if declared := run["recipe"].get("evaluation_rows"):
             scored = {split: get_task(task).scored_sample(rows, declared) for split, rows in scored.items()}
-        assert run["checksums"] == {split: checksum(rows) for split, rows in (splits | scored).items()}
+        assert run["checksums"] == {split: split_checksum(rows) for split, rows in (splits | scored).items()}
         assert {split: metrics["n"] for split, metrics in run["metrics"].items()} == {
             split: min(len(splits[split]), declared or math.inf) for split in scored
         }
@@ -131,7 +127,7 @@ def check_runs(task, models, seeds):
 def test_no_setting_has_changed_since_the_benchmark():
     record, size = json.loads((RESULTS / "bench-dangle.json").read_text()), SIZES["laptop"]
     assert (
-        Recipe.from_settings("dangle", record["recipe"]).differences(
+        Recipe.from_settings("dangle", upgrade_settings(record["recipe"])).differences(
             current_recipe("mini-cogs", "dangle", "laptop")
         )
         == {}
@@ -147,7 +143,7 @@ def test_no_setting_has_changed_since_the_reordering_benchmarks():
     for name, record in records.items():
         assert record["sizes"] == sizes[name]["laptop"] and not record["commit"].endswith("dirty")
     for scale, settings in records["remoto"]["recipes"].items():
-        stored = Recipe.from_settings("remoto-soft", settings)
+        stored = Recipe.from_settings("remoto-soft", upgrade_settings(settings))
         assert stored.differences(current_recipe("arithmetic", "remoto-soft", scale)) == {}
 
 
@@ -178,7 +174,7 @@ def test_the_mistakes_on_scan_are_of_the_recorded_runs():
     recorded = [run for run in networks if run["task"].startswith("scan/") and run["seed"] == 0]
     assert len(examined) == len(recorded) > 0
     for found in examined:
-        [run] = [run for run in recorded if identity(run) == identity(found)]
+        [run] = [run for run in recorded if reference_to(run) == reference_to(found)]
         assert found["shares"]["right"] == pytest.approx(run["metrics"]["test"]["exact_match"])
 
 
@@ -190,7 +186,7 @@ def test_no_setting_has_changed_since_the_costs_and_the_samples():
     for run in [cost | {"task": costs["task"], "scale": "laptop"} for cost in costs["costs"]] + samples[
         "runs"
     ]:
-        stored = Recipe.from_settings(run["model"], run["recipe"])
+        stored = Recipe.from_settings(run["model"], upgrade_settings(run["recipe"]))
         assert (
             stored.differences(current_recipe(run["task"], run["model"], run["scale"], run["overrides"]))
             == {}

@@ -11,7 +11,8 @@ import torch
 from conftest import assert_refused, contents, read_result
 from filelock import FileLock
 
-from compgen.experiments import runs
+from compgen.experiments import fitting, runs
+from compgen.inference.networks import NetworkAnswerer
 from compgen.storage import write_atomically
 from compgen.training.checkpoints import save_tensors
 
@@ -115,7 +116,7 @@ def test_the_result_has_the_documented_shape(cli, task_folder, tmp_path):
 
 def test_a_finished_run_is_not_trained_again(cli, task_folder, finished, monkeypatch):
     before = contents(finished)
-    monkeypatch.setattr(runs, "train", None)
+    monkeypatch.setattr(fitting, "train", None)
     assert (
         cli("run", task_folder, "dangle", *SMOKE, "--set", "checkpoint_every=3", "--out", finished).status
         == 0
@@ -178,7 +179,7 @@ def test_a_damaged_file_is_named(cli, finished, name):
 
 def test_a_later_format_is_refused_and_an_older_recipe_still_opens(cli, finished, task_folder):
     stored = json.loads((finished / "recipe.json").read_text())
-    del stored["recipe"]["drop_rate"]
+    del stored["recipe"]["patience"]
     (finished / "recipe.json").write_text(json.dumps(stored))
     assert cli("run", task_folder, "dangle", *SMOKE, "--out", finished).status == 0
     (finished / "recipe.json").write_text(json.dumps(stored | {"format": 2}))
@@ -233,7 +234,17 @@ def test_every_model_and_seed_is_scored_on_the_same_random_rows(task_folder, tmp
 
 def test_the_training_sample_is_scored_apart_from_the_splits(task_folder, tmp_path, monkeypatch):
     (task_folder / "train.tsv").write_text("a\tx\n" * 300 + "b\ty\n" * 300)
-    monkeypatch.setattr(runs.Predictor, "_outputs", lambda _, sources, *rest: dict.fromkeys(sources, "x"))
+    monkeypatch.setattr(NetworkAnswerer, "outputs", lambda _, sources, *rest: dict.fromkeys(sources, "x"))
     result = runs.run(task_folder, "transformer", "smoke", 0, tmp_path / "run", "cpu", {"max_rows": 0})
     assert result["train_sample"]["n"] == 500 and 45 < result["train_sample"]["exact_match"] < 55
     assert result["metrics"].keys() == {"test"} and not (tmp_path / "run" / "predictions-train.tsv").exists()
+
+
+def test_evaluation_sources_that_are_in_train_are_counted_and_warned_of(cli, task_folder, tmp_path):
+    (task_folder / "dev.tsv").write_text("a b c\tc b a\n")
+    (task_folder / "test.tsv").write_text("a  b\tb a\nc d\tother\nd c b\tb c d\n")
+    outcome = cli("run", task_folder, "lstm", *SMOKE, "--out", tmp_path / "leak")
+    assert "also in train (2 of 3 in test)" in outcome.err
+    assert read_result(tmp_path / "leak")["sources_in_train"] == {"dev": 0, "test": 2}
+    (task_folder / "test.tsv").write_text("d c b\tb c d\n")
+    assert "also in train" not in cli("run", task_folder, "lstm", *SMOKE, "--out", tmp_path / "clean").err

@@ -233,7 +233,7 @@ def test_a_sweep_resumes_a_run_whose_recipe_has_changed_since(cli, tiny, tmp_pat
 
 def test_only_cfq_on_a_laptop_is_thinned_for_table_5():
     thinned = {
-        (job.task, job.scale, job.measured_every)
+        (job.task, job.scale, job.measure_entanglement.every)
         for scale in ("laptop", "paper")
         for job in list_jobs("table5", scale)
     }

@@ -1,4 +1,4 @@
-"""`--minutes`, on a clock that moves only with work; and what a run says of each stretch."""
+"""`--minutes`, on a clock that moves only with work; and what a run says of each attempt."""
 
 import json
 import shutil
@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 from conftest import ROOT, assert_refused, contents, read_result
 
-from compgen import OutOfTime, Predictor, progress, run
-from compgen.experiments.runs import _decoded_so_far
+from compgen import OutOfTime, progress, run
+from compgen.experiments.evaluation import Decoded
+from compgen.inference.networks import NetworkAnswerer
 from compgen.models.dangle import Dangle
+from compgen.run_files import RunFolder
 from compgen.training.updates import Updater
 
 SHORT = ("--scale", "smoke", "--set", "updates=8", "batch_tokens=20", "decode_tokens=2", "output_base=2")
@@ -29,7 +31,7 @@ def clock(monkeypatch):
 
     monkeypatch.setattr(progress, "time", time)
     monkeypatch.setattr(Updater, "__call__", slow(Updater.__call__))
-    monkeypatch.setattr(Predictor, "spell", slow(Predictor.spell))
+    monkeypatch.setattr(NetworkAnswerer, "spell", slow(NetworkAnswerer.spell))
     return time
 
 
@@ -61,7 +63,7 @@ def test_time_that_runs_out_in_scoring_dev_loses_one_update(clock, task_folder, 
     with pytest.raises(OutOfTime, match="scoring dev"):
         run(task_folder, "lstm", "smoke", out=tmp_path / "run", overrides=changes, minutes=1)
     result = run(task_folder, "lstm", "smoke", out=tmp_path / "run", overrides=changes)
-    assert [stretch["first_update"] for stretch in result["training"]] == [1, 2]
+    assert [attempt["first_update"] for attempt in result["training"]] == [1, 2]
 
 
 def test_a_slow_save_is_not_followed_by_another_update(clock, task_folder, tmp_path):
@@ -113,15 +115,15 @@ def test_a_bad_time_limit_is_refused(cli, tmp_path, command, minutes):
 def test_damaged_outputs_of_an_earlier_attempt_are_named(tmp_path, text):
     (tmp_path / "decoded.json").write_text(text)
     with pytest.raises(ValueError, match=r"decoded\.json"):
-        _decoded_so_far(tmp_path)
+        Decoded.read(RunFolder(tmp_path))
 
 
 def commits(result):
-    training = [(stretch["first_update"], stretch["commit"]) for stretch in result["training"]]
+    training = [(attempt["first_update"], attempt["commit"]) for attempt in result["training"]]
     return training, result["commit"], result["scoring"]["commit"]
 
 
-def test_each_stretch_of_training_and_the_scoring_keep_their_own_provenance(
+def test_each_attempt_at_training_and_the_scoring_keep_their_own_provenance(
     cli, clock, task_folder, tmp_path, monkeypatch
 ):
     command = ("run", task_folder, "lstm", *SHORT, "--out", tmp_path / "run")
@@ -148,7 +150,7 @@ def test_each_stretch_of_training_and_the_scoring_keep_their_own_provenance(
     ],
 )
 def test_the_first_releases_training_is_never_put_down_to_this_code(tmp_path, monkeypatch, state, expected):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/releases/0.1.0", tmp_path / "old"))
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored_runs/0.1.0", tmp_path / "old"))
     monkeypatch.setenv("COMPGEN_COMMIT", "now")
     changes = json.loads((tmp_path / "old/runs.json").read_text())["lstm"]["overrides"]
     for row in ("a a\ta a\n", "b b\tb b\n"):

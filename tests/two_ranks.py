@@ -12,7 +12,7 @@ from compgen.cli import main
 from compgen.errors import OutOfTime, UserError
 from compgen.experiments.plans import make_plan, prepare
 from compgen.experiments.runs import run
-from compgen.inference.predictor import Predictor
+from compgen.inference.networks import NetworkAnswerer
 from compgen.training import loop
 from compgen.training.devices import ALONE, join_team
 from compgen.training.updates import Updater
@@ -78,13 +78,13 @@ def work(folder, task):
         run_in("whole", updates=13)
     except UserError as error:
         findings["refusal"] = str(error)
-    decode = Predictor._outputs
+    decode = NetworkAnswerer.outputs
 
     def watched(self, sources, *arguments, **options):
         findings["decoded"] += sources
         return decode(self, sources, *arguments, **options)
 
-    Predictor._outputs = watched
+    NetworkAnswerer.outputs = watched
     main(
         [
             "run",

@@ -24,6 +24,7 @@ from ..models.base import Batch
 from ..models.remoto import Remoto
 from ..models.reordering import IdentityParser, TreeParser
 from ..permutations import recognize
+from ..run_files import RunFolder
 from ..tasks.base import Example, Task
 from ..tasks.downloads import RemoteFile
 from ..tasks.geoquery import read_corpus, without_brackets
@@ -189,7 +190,7 @@ def _exact_match_by_need(
 def examine_run(folder: str | Path) -> dict[str, Any]:
     """A GeoQuery run's alignment scores, and its exact match when the order at test time is changed."""
     predictor = run_folders.load_run(folder, "cpu")
-    stored = formats.read_description(Path(folder) / formats.RESULT)
+    stored = formats.finished_result(RunFolder(folder))
     model = predictor.model
     if not (stored["task"].startswith("geoquery/") and isinstance(model, Remoto)):
         raise UserError(f"{folder} is not a run of ReMoto or ssnt on GeoQuery")

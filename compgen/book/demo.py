@@ -16,17 +16,15 @@ from matplotlib.figure import Figure
 from .records import depth_figure, score_table, scores_by_depth
 from .toy import ToySettings, toy_experiment
 from ..errors import require
-from ..experiments.plans import make_plan
 from ..experiments.run_folders import load_run
-from ..experiments.runs import run_plan
+from ..experiments.runs import run
 from ..inference.predictor import Predictor
 from ..models.reordering import TreeParser
 from ..plots.diagrams import draw_reordering
 from ..plots.figures import STYLE, seed_dots
 from ..plots.tables import Table, mean_and_spread
 from ..reports.published import TOY_RESULTS
-from ..storage import write_atomically
-from ..training.devices import choose_device
+from ..storage import output_folder, write_atomically
 
 DEEPER = "( ( 1 + 2 ) * ( 3 - ( ( 4 / 5 ) + 6 ) ) )"
 REPORT = """# compgen demo
@@ -71,16 +69,18 @@ def demo(
     out: str | Path = "runs/demo", scale: str = "laptop", device: str = "auto", progress: bool = False
 ) -> list[Table]:
     """Run the three experiments, write `README.md` and its figures in `out`, and return the tables."""
-    out, chosen = Path(out), choose_device(device)
+    out = output_folder(out)
     report = out / "README.md"
     ours = not report.exists() or report.read_bytes().startswith(REPORT.splitlines()[0].encode())
     require(ours, f"{report} exists and would be overwritten; choose another --out")
-    plans = {model: make_plan("mini-cogs", model, scale) for model in ("transformer", "dangle", "grammar")}
     results = {
-        model: [run_plan(plan, out / f"{model}-{scale}", chosen, progress)] for model, plan in plans.items()
+        model: [
+            run("mini-cogs", model, scale, out=out / f"{model}-{scale}", device=device, progress=progress)
+        ]
+        for model in ("transformer", "dangle", "grammar")
     }
     reordering = out / f"remoto-soft-{scale}"
-    arithmetic = run_plan(make_plan("arithmetic", "remoto-soft", scale), reordering, chosen, progress)
+    arithmetic = run("arithmetic", "remoto-soft", scale, out=reordering, device=device, progress=progress)
     settings, seeds = (ToySettings(updates=5), 2) if scale == "smoke" else (ToySettings(), 10)
     accuracies = toy_experiment(settings, seeds, progress)
     rows = [(mode, seeds, mean_and_spread(values), TOY_RESULTS[mode]) for mode, values in accuracies.items()]

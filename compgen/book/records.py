@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from .. import storage
 from ..errors import UserError
-from ..experiments.formats import Result, essential
+from ..experiments.formats import Result, essential, read_result
 from ..plots.figures import depth_curves
 from ..plots.tables import Table, mean_and_spread
 from ..storage import read_json
@@ -43,7 +43,7 @@ def load_records(
 ) -> dict[str, list[Result]]:
     """For each model, one result for each seed that was run with exactly these changes to its recipe."""
     folder = records_folder() / task
-    found = {model: map(read_json, sorted(folder.glob(f"{model}-{scale}-seed*.json"))) for model in models}
+    found = {model: map(read_result, sorted(folder.glob(f"{model}-{scale}-seed*.json"))) for model in models}
     return {
         model: [result for result in results if essential(result["overrides"]) == essential(overrides or {})]
         for model, results in found.items()

@@ -12,12 +12,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..experiments import run_folders
+from ..experiments.attempts import Attempt
+from ..experiments.fitting import train_run
 from ..experiments.plans import make_plan
 from ..experiments.provenance import provenance
-from ..experiments.runs import train_in_folder
+from ..experiments.resuming import claim
+from ..experiments.run_folders import load_run
+from ..run_files import RunFolder
 from ..tasks.base import Example, Task
 from ..tasks.lookup import get_task
+from ..training.checkpoints import LogRow
 from ..training.devices import choose_device
 
 SAMPLE = {"rows": 16, "longest_target": 14}
@@ -50,11 +54,12 @@ def learn_sample(
     sample, chosen = Sample(get_task(task), **SAMPLE), choose_device(device)
     plan = make_plan(sample, model, scale, overrides=SHORT_RUN | dict(overrides))
     sources, record = [row.source for row in sample.rows], plan.description() | provenance(chosen)
-    with run_folders.claim(folder, plan.description()):
+    log: list[LogRow] = []
+    with claim(RunFolder(folder), plan):
         started = time.perf_counter()
-        predictor, log = train_in_folder(plan, folder, chosen, progress=False)
+        predictor = train_run(plan, Attempt(chosen, on_log=log.append), RunFolder(folder))
         seconds = time.perf_counter() - started
-    trained, loaded = predictor.decode(sources), run_folders.load_run(folder, device).decode(sources)
+    trained, loaded = predictor.decode(sources), load_run(folder, device).decode(sources)
     return record | {
         "sample": SAMPLE,
         "parameters": sum(weight.numel() for weight in predictor.model.parameters()),

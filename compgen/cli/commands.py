@@ -20,8 +20,7 @@ from typing import Any
 from .predicting import _check_arguments, _predict
 from .task_options import _assignments, _chosen_task, _task_options
 from ..errors import require
-from ..experiments.formats import _TOKENS
-from ..experiments.hub import _EXAMPLES, _locate
+from ..experiments.hub import EXAMPLES
 from ..experiments.recipes import SCALES, available_scales
 from ..plots.tables import Table
 from ..progress import deadline_after
@@ -81,7 +80,7 @@ def list_command(arguments: argparse.Namespace) -> None:
     print(Table(["recipes", "scale", "models"], rows), end="\n\n")
     print(
         Table(
-            ["trained model", "task", "model"], [(f"example:{name}", *run) for name, run in _EXAMPLES.items()]
+            ["trained model", "task", "model"], [(f"example:{name}", *run) for name, run in EXAMPLES.items()]
         )
     )
 
@@ -121,7 +120,7 @@ def _timer(arguments: argparse.Namespace) -> Callable[[], float | None]:
 
 def run_command(arguments: argparse.Namespace) -> None:
     minutes_left = _timer(arguments)
-    from compgen.experiments.formats import run_folder
+    from compgen.experiments.formats import default_folder
     from compgen.experiments.runs import run
     from compgen.training.devices import launched_as, leave_team
 
@@ -130,7 +129,7 @@ def run_command(arguments: argparse.Namespace) -> None:
         *which, arguments.out, arguments.device, changes(arguments), progress=True, minutes=minutes_left()
     )
     leave_team()
-    if launched_as().leads:
+    if launched_as().is_rank_zero:
         fit = (
             {"train": result["train_sample"] | {"by_category": {}, "by_group": {}}}
             if "train_sample" in result
@@ -139,7 +138,9 @@ def run_command(arguments: argparse.Namespace) -> None:
         print(json.dumps(result) if arguments.json else metrics_table(fit | result["metrics"]))
         if "stopped_at" in result:
             say(f"Training ran out of patience at update {result['stopped_at']:,}")
-        say(f"The run is in {arguments.out or run_folder(result['task'], *which[1:], result['overrides'])}")
+        say(
+            f"The run is in {arguments.out or default_folder(result['task'], *which[1:], result['overrides'])}"
+        )
 
 
 def predict_command(arguments: argparse.Namespace) -> None:
@@ -159,13 +160,9 @@ def _errors_command(arguments: argparse.Namespace) -> None:
 
 
 def _rules_command(arguments: argparse.Namespace) -> None:
-    from compgen.experiments.run_folders import _read_trained
-    from compgen.experiments.symbolic import _explain_run
+    from compgen.experiments.run_folders import explain_run
 
-    folder, source = _locate(arguments.folder), arguments.parse
-    if source and (folder / _TOKENS).exists():
-        source = _read_trained(folder).tokens.of_source(source)
-    print(_explain_run(folder, source))
+    print(explain_run(arguments.folder, arguments.parse))
 
 
 def _augment_command(arguments: argparse.Namespace) -> None:
@@ -209,7 +206,7 @@ _RUNS = Path("runs")
 
 def _sweep_jobs(arguments: argparse.Namespace) -> tuple[list[Any], str]:
     """The jobs, and the command that reports on them."""
-    from compgen.experiments.sweeps import shard_slice
+    from compgen.experiments.jobs import shard_slice
     from compgen.reports.studies import _is_table, list_jobs
     from compgen.reports.sweep_files import _read_sweep
 

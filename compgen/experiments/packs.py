@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import require, warn
+from .jobs import jobs_for
 from .recipes import available_scales
-from .sweeps import _jobs_for
 from ..registry import MODELS
-from ..storage import write_atomically
+from ..storage import output_folder, write_atomically
 from ..tasks.lines import read_bytes
 from ..tasks.lookup import get_task
 from ..training.vectors import pack_vectors
@@ -31,6 +31,11 @@ def _add_file(path: Path, compressed: bytes) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, compressed)
     return path
+
+
+def _models_at(task: str, scale: str) -> list[str]:
+    """The models that have a recipe at this scale. If none has, all of them, so that the error names the scale."""
+    return [model for model in MODELS if scale in available_scales(task, model)] or list(MODELS)
 
 
 def pack_tasks(
@@ -49,22 +54,23 @@ def pack_tasks(
     []
     """
     require(not isinstance(tasks, str | Path), "pack_tasks takes a list of tasks")
-    folder, found = Path(out).expanduser(), list(map(get_task, tasks))
-    require(folder.is_dir() or not folder.exists(), f"{folder} is a file; --out takes a folder")
-    pairs = [
-        (task.name, model)
-        for task in found
-        for model in models
-        or [model for model in MODELS if scale in available_scales(task.name, model)]
-        or MODELS
-    ]
-    jobs, words = _jobs_for(pairs, scale, 1, folder, overrides or {}), defaultdict[str, set[str]](set)
-    for task in found:
-        for source in {job.recipe.data.word_vectors for job in jobs if job.task == task.name} - {""}:
-            words[source].update(*(f"{row.source} {row.target}".split() for row in task.load("train")))
-    contents = {name: content for task in found for name, content in task.packed_files().items()}
+    folder = output_folder(out)
+    opened = [get_task(task) for task in tasks]
+    pairs = [(task.name, model) for task in opened for model in models or _models_at(task.name, scale)]
+    jobs = jobs_for(pairs, scale, 1, folder, overrides or {})
+
+    contents: dict[str, bytes] = {}
+    words_by_source: defaultdict[str, set[str]] = defaultdict(set)
+    for task in opened:
+        contents |= task.packed_files()
+        sources = {job.recipe.data.word_vectors for job in jobs if job.task == task.name} - {""}
+        for source in sources:
+            for example in task.load("train"):
+                words_by_source[source].update(example.source.split(), example.target.split())
+
     files = [_add_file(folder / name, content) for name, content in contents.items()]
-    files += [pack_vectors(folder, source, words[source]) for source in sorted(words)]
-    if networks := sorted({job.recipe.settings().get("pretrained", "") for job in jobs} - {""}):
+    files += [pack_vectors(folder, source, words_by_source[source]) for source in sorted(words_by_source)]
+    networks = sorted({job.recipe.model.pretrained for job in jobs if job.recipe.has_tokenizer})
+    if networks:
         warn(f"a pack holds no pretrained network; for {' and '.join(networks)}, copy the Hugging Face cache")
     return files

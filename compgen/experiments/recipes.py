@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['SCALES', 'TRANSFORMER', 'DANGLE', 'ENCODER_DECODER', 'BOTH', 'ALL_THREE', 'REMOTO', 'TAGGERS', 'PRETRAINED', 'COGS',
            'COGNITION', 'CFQ', 'ARITHMETIC', 'AUTHORS_OPTIMIZER', 'RULES', 'TOO_LARGE', 'AS_ON_A_LAPTOP', 'Rule',
-           'available_scales', 'recipe_settings']
+           'benchmark_of', 'available_scales', 'recipe_settings', 'has_earlier_recipe']
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #55043363
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from ..errors import require, unknown_name
-from ..registry import _SYMBOLIC_SETTINGS, MODELS, TASKS, look_up
+from ..errors import UserError, unknown_name
+from .formats import changed_settings
+from ..registry import LEARNER_SETTINGS, MODELS, TASKS, look_up
 
 SCALES = ("smoke", "laptop", "long", "paper")
 
@@ -27,27 +28,39 @@ class Rule(NamedTuple):
     settings: Mapping[str, Any]
 
     def applies(self, task: str, model: str, scale: str) -> bool:
-        pairs = ((task, self.tasks), (model, self.models))
-        return scale == self.scale and all(
-            any(fnmatchcase(name, one) for one in patterns.split()) for name, patterns in pairs
-        )
+        return scale == self.scale and _matches(task, self.tasks) and _matches(model, self.models)
+
+
+def _matches(name: str, patterns: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns.split())
 
 
 def _block(tasks: str, **scales: Mapping[str, Mapping[str, Any]]) -> list[Rule]:
     """The rules for these tasks, from the settings of each scale and family."""
-    return [Rule(scale, tasks, *entry) for scale, families in scales.items() for entry in families.items()]
+    return [
+        Rule(scale, tasks, models, settings)
+        for scale, families in scales.items()
+        for models, settings in families.items()
+    ]
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #c25d2755
-_ALL, _OTHER = "*", "(other)"
-TRANSFORMER, DANGLE = "transformer transformer-abs", "dangle dangle-abs dangle-masked"
+_ALL = "*"
+_OTHER = "(other)"
+TRANSFORMER = "transformer transformer-abs"
+DANGLE = "dangle dangle-abs dangle-masked"
 ENCODER_DECODER = "dangle-encdec dangle-encdec-abs"
 BOTH = f"{TRANSFORMER} {DANGLE}"
 ALL_THREE = f"{BOTH} {ENCODER_DECODER}"
-REMOTO, TAGGERS = "remoto-soft remoto-hard", "lstm-tagger sinkhorn-tagger"
+REMOTO = "remoto-soft remoto-hard"
+TAGGERS = "lstm-tagger sinkhorn-tagger"
 _RECURRENT = f"{REMOTO} ssnt {TAGGERS} lstm"
 PRETRAINED = "roberta-dangle roberta t5"
+_IN_A_FAMILY = f"{ALL_THREE} {_RECURRENT} {PRETRAINED} lexlstm tree-maml"
 
-COGS, COGNITION, CFQ, ARITHMETIC = "cogs cogs/*", "cognition cognition/*", "cfq/*", "arithmetic arithmetic/*"
+COGS = "cogs cogs/*"
+COGNITION = "cognition cognition/*"
+CFQ = "cfq/*"
+ARITHMETIC = "arithmetic arithmetic/*"
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #5028f385
 AUTHORS_OPTIMIZER = {
@@ -292,48 +305,83 @@ AS_ON_A_LAPTOP = [
 ]
 
 
-def _benchmark(task: str) -> str:
-    """The name under which a task's recipes stand."""
-    if task in TASKS and ((like := TASKS[task].like) or not isinstance(TASKS[task].path, str)):
-        return like or f"folder/{task}"
-    patterns = {pattern for rule in RULES for pattern in rule.tasks.split()} - {"*"}
-    return task if any(fnmatchcase(task, pattern) for pattern in patterns) else f"folder/{task}"
+def benchmark_of(task: str) -> str:
+    """The name under which a task's recipes stand. For a user's task, that is `folder/` and its name."""
+    if task in TASKS and TASKS[task].like:
+        return TASKS[task].like
+    if task in TASKS and not TASKS[task].is_built_in:
+        return f"folder/{task}"
+    has_rules = any(_matches(task, rule.tasks) for rule in RULES if rule.tasks != _ALL)
+    return task if has_rules else f"folder/{task}"
 
 
 def _matching(rules: list[Rule], task: str, model: str, scale: str) -> list[Rule]:
-    """The rules for a task or the one that it is like, and for a model or its family."""
-    task, family = _benchmark(task), (model in MODELS and MODELS[model].like) or model
-    if family not in f"{ALL_THREE} {_RECURRENT} {PRETRAINED} lexlstm tree-maml".split():
+    """The rules for a task or the one that it is like, and for a model or the one that it is like."""
+    benchmark = benchmark_of(task)
+    like = MODELS[model].like if model in MODELS else ""
+    family = like or model
+    if not _matches(family, _IN_A_FAMILY):
         family = _OTHER
-    return [rule for rule in rules if rule.applies(task, model, scale) or rule.applies(task, family, scale)]
+    return [rule for rule in rules if rule.applies(benchmark, family, scale)]
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #50ad4d28
 def available_scales(task: str, model: str) -> list[str]:
     """The scales at which this task and model have a recipe."""
-    scales = (scale for scale in SCALES if not _matching([TOO_LARGE], task, model, scale))
-    return [scale for scale in scales if _matching(RULES + AS_ON_A_LAPTOP, task, model, scale)]
+    return [
+        scale
+        for scale in SCALES
+        if _matching(RULES + AS_ON_A_LAPTOP, task, model, scale)
+        and not _matching([TOO_LARGE], task, model, scale)
+    ]
 
 
-def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
-    """The settings of the recipe for a task's name, a model and a scale."""
-    entry = look_up("model", model, MODELS)
+def _require_recipe(task: str, model: str, scale: str) -> None:
+    """Refuse a scale that has no recipe, and name the nearest that has one."""
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
     scales = available_scales(task, model)
-    nearest = scales[-1] if scale == "paper" else scales[:2][-1]  # the cheapest that is more than a test
-    require(
-        scale in scales,
-        f"{model} on {task} has no {scale} recipe; use --scale {nearest}, with --set to change it",
-    )
+    if scale not in scales:
+        real_scales = [other for other in scales if other != "smoke"] or scales
+        nearest = real_scales[-1] if scale == "paper" else real_scales[0]
+        raise UserError(
+            f"{model} on {task} has no {scale} recipe; use --scale {nearest}, with --set to change it"
+        )
+
+
+def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
+    """The settings of the recipe for a task's name, a model and a scale. All others keep their defaults."""
+    entry = look_up("model", model, MODELS)
+    _require_recipe(task, model, scale)
     if _matching(AS_ON_A_LAPTOP, task, model, scale):
         scale = "laptop"
-    layers = ["laptop", "long"] if scale == "long" else [scale]
-    steps = (rule.settings for one in layers for rule in _matching(RULES, task, model, one))
-    found = {name: value for settings in (*steps, entry.options) for name, value in settings.items()}
-    if not entry.neural:
-        return {name: found[name] for name in found if name in _SYMBOLIC_SETTINGS}
-    if isinstance(entry.path, str):
-        return found
-    from compgen.experiments.settings import _kinds  # it needs torch, which a user's model has loaded
+    rules = _matching(RULES, task, model, scale)
+    if scale == "long":
+        rules = _matching(RULES, task, model, "laptop") + rules
 
-    return {name: found[name] for name in found if name in _kinds(entry.load())}
+    settings: dict[str, Any] = {}
+    for rule in rules:
+        settings |= rule.settings
+    settings |= entry.options
+
+    if not entry.is_built_in:
+        from compgen.experiments.settings import (
+            setting_types,  # it needs torch, which a user's model has loaded
+        )
+
+        return {name: value for name, value in settings.items() if name in setting_types(entry.load())}
+    if not entry.neural:
+        return {name: value for name, value in settings.items() if name in LEARNER_SETTINGS}
+    return settings
+
+# %% ../../nbs/toolbox/experiments/recipes.ipynb #1e84c859
+def has_earlier_recipe(result: Mapping[str, Any]) -> bool:
+    """Whether the same command would give a stored run another recipe today. False for a user's task or model."""
+    task = result["task"]
+    model = result["model"]
+    is_our_task = task.startswith("folder/") or (task in TASKS and TASKS[task].is_built_in)
+    if not is_our_task or model not in MODELS or not MODELS[model].is_built_in:
+        return False
+    if result["scale"] not in available_scales(task, model):
+        return True
+    today = recipe_settings(task, model, result["scale"]) | result["overrides"]
+    return bool(changed_settings(result["recipe"], result["recipe"] | today))

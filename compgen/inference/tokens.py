@@ -19,11 +19,19 @@ _SPACE = "▁"
 
 
 def _marked(piece: str) -> str:
-    return _SPACE + piece[1:] if piece[0] == " " else "\\" + piece if piece[0] in (_SPACE, "\\") else piece
+    """A piece of raw text as a token, which has no space in it."""
+    if piece[0] == " ":
+        return _SPACE + piece[1:]
+    if piece[0] in (_SPACE, "\\"):
+        return "\\" + piece
+    return piece
 
 
 def _unmarked(token: str) -> str:
-    return " " + token[1:] if token[0] == _SPACE else token.removeprefix("\\")
+    """The raw text of a token."""
+    if token[0] == _SPACE:
+        return " " + token[1:]
+    return token.removeprefix("\\")
 
 
 def _learn_subwords(texts: Iterable[str], size: int) -> dict[str, Any]:
@@ -43,40 +51,52 @@ class Tokens:
 
     source: str = "words"
     target: str = "words"
-    normalize: bool = False
-    subwords: Mapping[str, Any] | None = None
+    normalize: bool = False  # whether text is put into NFC first
+    subwords: Mapping[str, Any] | None = None  # the BPE tokenizer, as JSON
 
     @classmethod
     def learn(cls, source: str, target: str, size: int, pairs: Sequence[tuple[str, str]]) -> "Tokens":
-        texts = [
-            text for pair in pairs for text, kind in zip(pair, (source, target), strict=True) if kind == "bpe"
-        ]
+        """The tokens of these kinds for some training `pairs`, with at most `size` subwords."""
+        texts = []
+        for source_text, target_text in pairs:
+            if source == "bpe":
+                texts.append(source_text)
+            if target == "bpe":
+                texts.append(target_text)
         normalize = all(unicodedata.is_normalized("NFC", text) for pair in pairs for text in pair)
         return cls(source, target, normalize, _learn_subwords(texts, size) if texts else None)
 
     @property
     def are_words(self) -> bool:
+        """Whether both sides are cut at spaces, and so stay as they are."""
         return self.source == self.target == "words"
+
+    def of_source(self, text: str) -> str:
+        """The tokens of a source, separated by spaces."""
+        return self._cut(text, self.source)
+
+    def of_target(self, text: str) -> str:
+        """The tokens of a target, separated by spaces."""
+        return self._cut(text, self.target)
+
+    def text(self, output: str) -> str:
+        """The raw text of a target's tokens."""
+        if self.target == "words":
+            return output
+        joined = "".join(_unmarked(token) for token in output.split())
+        return " ".join(joined.split())
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(json.dumps(self.subwords))
 
     def _cut(self, text: str, kind: str) -> str:
-        text = unicodedata.normalize("NFC", text) if self.normalize else text
-        if kind == "words" or not (text := " ".join(text.split())):
+        if self.normalize:
+            text = unicodedata.normalize("NFC", text)
+        if kind == "words":
             return text
-        if kind == "characters":
-            return " ".join(map(_marked, text))
-        text = " " + text
+        text = " ".join(text.split())
+        if kind == "characters" or not text:
+            return " ".join(_marked(character) for character in text)
+        text = " " + text  # so that the first word begins as every other does
         return " ".join(_marked(text[start:end]) for start, end in self._tokenizer.encode(text).offsets)
-
-    def of_source(self, text: str) -> str:
-        return self._cut(text, self.source)
-
-    def of_target(self, text: str) -> str:
-        return self._cut(text, self.target)
-
-    def text(self, output: str) -> str:
-        """The raw text of a target's tokens."""
-        return output if self.target == "words" else " ".join("".join(map(_unmarked, output.split())).split())

@@ -16,7 +16,9 @@ SPECIALS = ("<pad>", "<unk>", "<start>", "<end>")
 class Vocabulary:
     """A fixed list of words, numbered after the special symbols."""
 
-    longest_source = longest_target = sys.maxsize  # in tokens; a pretrained encoder has limits
+    # In tokens. A pretrained encoder has limits.
+    longest_source = sys.maxsize
+    longest_target = sys.maxsize
 
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(words)
@@ -43,13 +45,20 @@ class Vocabulary:
         """Whether a source may hold this word without loss."""
         return word in self.numbers
 
+    def unknown_words(self, source: str) -> list[str]:
+        """The words of a source that it does not know, each once."""
+        return list(dict.fromkeys(word for word in source.split() if not self.knows(word)))
+
     def decode(self, numbers: Iterable[int], unknown: str = SPECIALS[UNKNOWN]) -> str:
         """The text that these numbers spell, with `unknown` for `UNKNOWN`."""
         return " ".join(unknown if number == UNKNOWN else self.symbols[number] for number in numbers)
 
     def refusal(self, source_length: int, target_length: int) -> str:
         """Why a row with this many tokens is too long; empty if it is not."""
-        sides = ("input", source_length, self.longest_source), ("target", target_length, self.longest_target)
+        sides = [
+            ("input", source_length, self.longest_source),
+            ("target", target_length, self.longest_target),
+        ]
         for side, length, limit in sides:
             if length > limit:
                 return f"the {side} has {length} pieces but the encoder has positions for {limit}; shorten it"

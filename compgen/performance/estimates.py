@@ -19,17 +19,18 @@ from typing import Any, NamedTuple
 import torch
 
 from ..errors import UserError, require
-from ..experiments.plans import Plan, _in_tokens, prepare
-from ..experiments.runs import _last_row
-from ..experiments.sweeps import Job
+from ..experiments.jobs import Job
+from ..experiments.plans import Plan, in_tokens, prepare
 from ..inference.predictor import Predictor
 from .stand_ins import shape_of, stand_in
 from .timing import mean_seconds
 from ..plots.tables import Table
 from ..progress import progress_bar
+from ..run_files import RunFolder
 from ..tasks.lookup import get_task
 from ..training.batching import Pair, passes, row_tokens, update_stream
 from ..training.devices import autocast, choose_device, describe_hardware, naming_the_budget
+from ..training.loop import last_log_row
 from ..training.updates import Updater
 from ..training.vectors import GLOVE, REVISIONS, packed_vectors
 
@@ -112,18 +113,18 @@ def estimate_plan(plan: Plan, decoded_rows: int, device: torch.device, patience:
     scored = [row for split, rows in plan.splits.items() if split != "train" for row in rows]
     if not (sample := random.Random(0).sample(scored, min(256, len(scored)))):
         return Estimate(training, 0.0)
-    rows = plan._numbered(_in_tokens(sample, plan.tokens))
+    rows = plan.encode(in_tokens(sample, plan.tokens))
     reading = extrapolate(partial(read_targets, predictor, settings.pass_tokens), rows, device, patience)
     return Estimate(training, reading / len(rows) * decoded_rows * plan.recipe.decoding.beam)
 
 
 def estimate_job(job: Job, device: torch.device, patience: float = 1.0) -> Estimate:
     """A trial on the job's own rows, or on stand-ins if those would have to be downloaded."""
-    require(not job.recipe._is_symbolic, "a grammar is not timed; on the benchmarks it takes under a minute")
+    require(job.recipe.has_network, "a grammar is not timed; on the benchmarks it takes under a minute")
     training = job.recipe.training
     judged = (training.select_by != "none") * math.ceil(training.updates / training.select_every)
     if not missing_rows(job):
-        plan = job._plan()
+        plan = job.plan()
         sources = {row.source for split, rows in plan.splits.items() if split != "train" for row in rows}
         return estimate_plan(plan, len(sources) + judged * len(plan.splits.get("dev", [])), device, patience)
     shape, data = shape_of(job.task), job.recipe.data
@@ -136,7 +137,7 @@ def estimate_job(job: Job, device: torch.device, patience: float = 1.0) -> Estim
 def seconds_left(job: Job, estimate: Estimate) -> float:
     """The estimate, less the updates that the job's log has."""
     try:
-        done = _last_row(job.folder)["update"] / job.recipe.training.updates
+        done = last_log_row(RunFolder(job.folder).log)["update"] / job.recipe.training.updates
     except UserError:
         done = 0
     return float(estimate.training * (1 - done) + estimate.decoding)

@@ -127,7 +127,7 @@ def interrupted_run(plan: Plan, device: torch.device) -> None:
     with tempfile.TemporaryDirectory() as folder:
         short = {"updates": 3, "checkpoint_every": 2, "max_rows": 4, "output_per_token": 0}
         short["output_base"] = max(
-            len(target) for rows in plan.splits.values() for _, target in plan._numbered(rows[:4])
+            len(target) for rows in plan.splits.values() for _, target in plan.encode(rows[:4])
         )
         attempt = partial(run, plan.task, plan.recipe.model_name, "smoke", 0, folder, str(device), short)
         with suppress(Interruption):

@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import require
-from ..experiments.plans import Plan, _nested_targets, choose_recipe, make_plan
+from ..experiments.plans import Plan, choose_recipe, make_plan
 from ..models.base import Model
 from ..models.pretrained import library, quietly
 from ..tasks.base import Example, Task
@@ -193,7 +193,7 @@ def training_memory(
     """The peak of training a benchmark's recipe, in float32."""
     with stand_in(task, model, scale, overrides) as plan:
         network, pairs, settings = model_without_storage(plan), plan.pairs(), plan.recipe.training
-    network.study(pairs, _nested_targets(plan))
+    network.study(pairs, plan.nested_targets())
     for weight in filter(lambda weight: weight.requires_grad, network.parameters()):
         weight.grad = torch.empty_like(weight)
     updates = (

@@ -14,10 +14,13 @@ import torch
 
 from ..analysis.entanglement import model_entanglement, word_states
 from ..errors import require
-from ..experiments import formats, run_folders
-from ..experiments.plans import _in_tokens
+from ..experiments.formats import read_description, reference_to
+from ..experiments.plans import in_tokens
+from ..experiments.run_folders import load_run
 from ..inference.predictor import Predictor
+from ..models.base import Model
 from ..models.transformer import WordModel
+from ..run_files import RunFolder
 from ..tasks.base import Example, Task
 from ..tasks.lookup import get_task
 from ..tasks.structure import StructureTask, pp_depth
@@ -97,13 +100,15 @@ def measure_run(
 ) -> dict[str, Any]:
     """The entanglement of a finished run, on one row in `every`. Give `task` if it is not a built-in one."""
     require(every >= 1, f"every must be 1 or more, not {every}")
-    predictor, result = run_folders.load_run(folder, device), Path(folder).expanduser() / formats.RESULT
-    require(result.is_file(), f"{folder} has no {formats.RESULT} yet; repeat its `compgen run` to finish it")
-    stored = formats.read_description(result)
+    predictor = load_run(folder, device)
+    require(isinstance(predictor.model, Model), f"{folder} holds no network, so it has no states to measure")
+    result = RunFolder(folder).result
+    require(result.is_file(), f"{folder} has no {result.name} yet; repeat its `compgen run` to finish it")
+    stored = read_description(result)
     task = task or get_task(stored["task"])
     hardest = next((split for split in ("gen", "test", "dev") if split in task.splits), "train")
-    splits = {split: list(_in_tokens(task.load(split), predictor._tokens)) for split in ("train", hardest)}
-    record = {key: stored[key] for key in ("task", "model", "scale", "seed", "overrides", "commit")}
+    splits = {split: list(in_tokens(task.load(split), predictor.tokens)) for split in ("train", hardest)}
+    record = reference_to(stored)
     cut = stored["recipe"].get("max_rows") or None
     record["every"] = every
     record["splits"] = {

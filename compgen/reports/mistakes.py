@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 from ..analysis.mistakes import KINDS, mistake
 from ..errors import require, unknown_name
-from ..experiments.formats import RESULT, _finished_result
+from ..experiments.formats import finished_result
 from ..plots.tables import Table
 from ..registry import TASKS
+from ..run_files import RunFolder
 from ..tasks.lookup import get_task
 from ..tasks.metrics import METRICS, get_metric, tidy_text
 from ..tasks.prediction_files import read_predictions
@@ -31,13 +32,12 @@ class _Marked(NamedTuple):
 
 
 def _result(folder: Path) -> dict[str, Any]:
-    require((folder / RESULT).is_file(), f"{folder} is not a finished run: it has no {RESULT}")
-    return _finished_result(folder)
+    return finished_result(RunFolder(folder))
 
 
 def _marked_rows(folder: Path, split: str, metric: str) -> list[_Marked]:
     """Each row of a split, and whether its output is right by the metric."""
-    result, matches, path = _result(folder), get_metric(metric).matches, folder / f"predictions-{split}.tsv"
+    result, matches, path = _result(folder), get_metric(metric).matches, RunFolder(folder).predictions(split)
     if matches is None:
         raise unknown_name(
             "right-or-wrong metric", metric, [name for name, one in METRICS.items() if one.matches]
@@ -49,7 +49,7 @@ def _marked_rows(folder: Path, split: str, metric: str) -> list[_Marked]:
     (rows, outputs), count = read_predictions(path), result["metrics"][split].get("n")
     require(
         len(rows) == count,
-        f"{path} has {len(rows)} rows, and the run scored {count}; remove {RESULT} and repeat the run",
+        f"{path} has {len(rows)} rows, and the run scored {count}; remove {RunFolder(folder).result.name} and repeat the run",
     )
     return [
         _Marked(

@@ -7,15 +7,18 @@ __all__ = ['draw_prediction']
 
 # %% ../../nbs/toolbox/reports/pictures.ipynb #42003ddc
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..errors import UserError, require
-from ..experiments.symbolic import _GrammarFirst, _SymbolicPredictor
+from ..inference.learners import LearnerFirst
 from ..inference.predictor import Predictor
 from ..models.attention_maps import attention_of
+from ..models.grammar import GrammarModel
+from ..models.learner import Learner
 from ..models.vocabulary import END, SPECIALS
 from ..plots.derivations import draw_derivation
 from ..plots.figures import STYLE, heatmap
@@ -57,16 +60,17 @@ def _draw_weights(figure: Figure, predictor: Predictor, source: str, target: str
     figure.colorbar(image, label="weight")
 
 
-def _draw_parse(figure: Figure, grammar: _SymbolicPredictor, source: str) -> None:
-    derivation = vars(grammar.model)["grammar"].parse(source)
-    require(derivation is not None, f"the grammar has no parse for {source!r}")
+def _draw_parse(figure: Figure, learner: Learner, source: str) -> None:
+    if not isinstance(learner, GrammarModel):
+        raise UserError(f"{type(learner).__name__} has no derivation that can be drawn")
+    derivation = learner.derivation(source)
     draw_derivation(axes := figure.subplots(), derivation)
     axes.set_title("derivation")
     figure.set_size_inches(max(3, 0.55 * axes.dataLim.width), max(2.4, 0.5 + 0.45 * axes.dataLim.height))
 
 # %% ../../nbs/toolbox/reports/pictures.ipynb #576e608c
 def draw_prediction(
-    predictor: Predictor,
+    predictor: Predictor[Any],
     source: str,
     target: str | None = None,
     out: str | Path | None = None,
@@ -86,17 +90,17 @@ def draw_prediction(
         f"{out}: a picture's name ends in {' or '.join(_FORMATS)}",
     )
     require(bool(source.split()), "a blank source has no picture")
-    [cut] = predictor._checked([source], "input")
-    if isinstance(predictor, _GrammarFirst) and target is None and predictor.trusted(cut):
-        predictor = predictor.first
-    written = (
-        predictor._outputs([cut], False, "")[cut] if target is None else predictor._tokens.of_target(target)
-    )
+    [cut] = predictor.tokenize([source])
+    answerer = predictor.answerer()
+    model = predictor.model
+    if isinstance(answerer, LearnerFirst) and target is None and answerer.confident_outputs([cut])[cut]:
+        model = answerer.first
+    written = answerer.outputs([cut])[cut] if target is None else predictor.tokens.of_target(target)
     with mpl.rc_context(STYLE), fonts_for([cut, written]):
         figure = figure or Figure()
-        if isinstance(predictor, _SymbolicPredictor):
+        if isinstance(model, Learner):
             require(target is None, "a grammar draws only its own derivation, and takes no target")
-            _draw_parse(figure, predictor, cut)
+            _draw_parse(figure, model, cut)
         else:
             _draw_weights(figure, predictor, cut, written)
         if out:

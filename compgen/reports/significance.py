@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import require, unknown_name, warn
-from ..experiments.formats import RESULT, Result, find_results
+from ..experiments.formats import Result, find_results
 from ..plots.tables import Table
 from .comparisons import _interval, _overall_scores, label_results, value_at
 from .mistakes import _marked_rows
+from ..run_files import RunFolder
 from ..tasks.metrics import METRICS
 
 
@@ -42,7 +43,10 @@ def _over_examples(pairs: Sequence[tuple[Result, Result]], split: str, metric: s
     from scipy import stats
 
     paths = [Path(result["path"]) for pair in pairs for result in pair]
-    kept = all(path.name == RESULT and path.with_name(f"predictions-{split}.tsv").is_file() for path in paths)
+    kept = all(
+        path == RunFolder(path.parent).result and RunFolder(path.parent).predictions(split).is_file()
+        for path in paths
+    )
     if not (kept and metric in METRICS and METRICS[metric].matches):
         return {"wins": None, "losses": None, "p_examples": None}
     marked = [sorted(_marked_rows(path.parent, split, metric)) for path in paths]

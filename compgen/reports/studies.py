@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Figures', 'FROM_SCRATCH', 'DEPTHS', 'MCD', 'SMALL_FOR_ROBERTA', 'GROUPS', 'RATES', 'AIDS', 'TABLE_2', 'TABLE_3',
            'TABLE_4', 'MEASURED', 'TABLE_5', 'TABLE_7', 'REORDERERS', 'GEOQUERY', 'SCAN', 'STUDIES', 'Column', 'Study',
-           'score', 'listed', 'with_mean', 'get_study', 'study_pairs', 'list_jobs']
+           'score', 'listed', 'with_mean', 'get_study', 'study_pairs', 'MeasureEntanglement', 'list_jobs']
 
 # %% ../../nbs/toolbox/reports/studies.ipynb #bb9fcd10
 from collections.abc import Mapping, Sequence
@@ -15,15 +15,13 @@ from statistics import mean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import require, unknown_name, warn
-from ..experiments.names import _named_under
 from ..experiments.recipes import SCALES, available_scales
 from ..registry import TASKS
 from . import published
 from ..tasks.base import Task
-from ..tasks.lookup import get_task
 
 if TYPE_CHECKING:
-    from compgen.experiments.sweeps import Job
+    from compgen.experiments.jobs import Job
 
 Figures = Mapping[str, Sequence[float | None]]
 
@@ -251,23 +249,16 @@ def study_pairs(table: str, scale: str, models: Sequence[str]) -> list[tuple[str
     return possible
 
 # %% ../../nbs/toolbox/reports/studies.ipynb #a5add9c2
-def _task_jobs(
-    tasks: Sequence[str | Path | Task],
-    models: Sequence[str],
-    scale: str,
-    seeds: int | None,
-    root: Path,
-    overrides: Mapping[str, Any],
-    grid: Mapping[str, Sequence[Any]] | None,
-) -> list["Job"]:
-    from compgen.experiments.sweeps import _jobs_for
+@dataclass(frozen=True)
+class MeasureEntanglement:
+    """Measures the entanglement of a finished run, on one example in `every`."""
 
-    given: dict[str, Task] = {}
-    for task in dict.fromkeys(tasks):
-        named = _named_under(root, task if isinstance(task, Task) else get_task(task), given)
-        given[named.name] = named
-    pairs = [(name, model) for name in given for model in models or ("transformer", "dangle")]
-    return _jobs_for(pairs, scale, seeds or 3, root, overrides, grid, given)
+    every: int
+
+    def __call__(self, folder: Path, device: str) -> dict[str, Any]:
+        from compgen.reports.entanglement import measure_run  # a report must not need torch
+
+        return measure_run(folder, every=self.every, device=device)
 
 
 def _is_table(name: str, models: Sequence[str] = (), has_options: bool = False) -> bool:
@@ -302,20 +293,24 @@ def list_jobs(
     >>> [str(job) for job in jobs]
     ['mini-cogs lstm seed 0 width=32', 'mini-cogs lstm seed 0 width=64']
     """
-    from compgen.experiments.sweeps import _jobs_for, shard_slice  # a report must not need torch
+    from compgen.experiments.jobs import jobs_for, jobs_for_tasks, shard_slice  # a report must not need torch
 
     root = Path(out).expanduser()
     require(seeds is None or seeds > 0, f"seeds must be 1 or more, not {seeds}")
     require(root.is_dir() or not root.exists(), f"{root} is a file; --out takes a folder")
     if not (isinstance(table, str) and _is_table(table, models)):
         tasks = [table] if isinstance(table, str | Path | Task) else table
-        return _task_jobs(tasks, models, scale, seeds, root, overrides or {}, grid)[shard_slice(shard)]
+        models = models or ("transformer", "dangle")
+        jobs = jobs_for_tasks(tasks, models, scale, seeds or 3, root, overrides or {}, grid)
+        return jobs[shard_slice(shard)]
     study = get_study(table)
-    jobs = _jobs_for(
+    jobs = jobs_for(
         study_pairs(table, scale, models), scale, seeds or study.seeds, root, overrides or {}, grid
     )
+    if not study.measures_entanglement:
+        return jobs[shard_slice(shard)]
     every = study.thinned_on_a_laptop if scale in ("laptop", "long") else {}
     return [
-        replace(job, measures_entanglement=study.measures_entanglement, measured_every=every.get(job.task, 1))
+        replace(job, measure_entanglement=MeasureEntanglement(every.get(job.task, 1)))
         for job in jobs[shard_slice(shard)]
     ]

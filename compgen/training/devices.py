@@ -53,7 +53,7 @@ class Team:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         """Whether this is rank 0."""
         return self.rank == 0
 
@@ -68,11 +68,11 @@ class Team:
             distributed.all_gather_object(values, value)
         return values
 
-    def lead(self, function: Callable[[], Value]) -> Value:
+    def on_rank_zero(self, function: Callable[[], Value]) -> Value:
         """Call `function` on rank 0 alone. Every rank gets its value, or its error."""
         value: Any = None
         failure: Exception | None = None
-        if self.leads:
+        if self.is_rank_zero:
             try:
                 value = function()
             except (UserError, OSError, OutOfTime) as error:
@@ -90,7 +90,7 @@ class Team:
         replica = DistributedDataParallel(TouchEveryWeight(model))
         return lambda: replica().backward()
 
-    def follow(self, model: nn.Module) -> None:
+    def broadcast_weights(self, model: nn.Module) -> None:
         """Give every rank the weights of rank 0."""
         if self.size > 1:
             for tensor in model.state_dict().values():

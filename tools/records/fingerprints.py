@@ -5,6 +5,7 @@ It only adds entries. So once the code computes something else, the record has t
 
 import functools
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -12,17 +13,22 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from compgen import Model, Predictor, get_task
+from compgen.experiments.formats import read_result
 from compgen.experiments.settings import Recipe
 from compgen.grammars import induce
 from compgen.grammars.teaching import teaching_samples
-from compgen.storage import read_json, write_atomically
-from compgen.tasks.mini_cogs import generate
-from compgen.tasks.nesting import nest_form
+from compgen.models.vocabulary import SPECIALS, Vocabulary
+from compgen.registry import MODELS
+from compgen.storage import read_json, short_checksum, write_atomically
 from compgen.training.updates import Updater, accumulate
 
 ROOT = Path(__file__).resolve().parents[2]
-RECORDS, FINGERPRINTS = ROOT / "data" / "results", ROOT / "tests" / "fingerprints.json"
-WORDS, LENGTHS = 24, (20, 13, 5, 1)  # the longest row is beyond every recipe's window
+RECORDS = ROOT / "data" / "results"
+FINGERPRINTS = ROOT / "tests" / "fingerprints.json"
+
+WORDS = 24
+LENGTHS = (20, 13, 5, 1)  # the longest row is beyond every recipe's window
 # Targets are as long as their sources, for the taggers, and copy some of their words.
 ROWS = [
     (
@@ -31,30 +37,44 @@ ROWS = [
     )
     for length in LENGTHS
 ]
+VOCABULARY = Vocabulary(f"w{number}" for number in range(len(SPECIALS), WORDS))
+# With none, one and several unknown words, which a copy head has to restore.
+SOURCES = ["w4 w9 w13 w6 w20", "w7 dax w11", "wug dax zup"]
+LONGEST_OUTPUT = 5  # an untrained model seldom ends, and DANGLE pays for every token
 
 
 def portable_dropout(inputs: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Torch's own dropout draws other numbers on other kinds of processor."""
-    return inputs * (torch.rand(inputs.shape) >= p) / (1 - p) if training and p else inputs
+    """Dropout that draws the same numbers on every kind of processor, as torch's own does not."""
+    if not training or not p:
+        return inputs
+    return inputs * (torch.rand(inputs.shape) >= p) / (1 - p)
 
 
 @functools.cache
-def grammar_fingerprint() -> dict[str, float]:
-    """What is induced from a few rows, too few for the right grammar, and what is then sampled."""
-    rows = [(row.source, nest_form(row.target)) for row in generate(0)["train"][:30]]
-    grammar = induce(rows)
+def grammar_fingerprint() -> dict[str, Any]:
+    """What is induced from too few examples for the right grammar, and what it then writes and samples."""
+    task = get_task("mini-cogs")
+    view = task.nested_view
+    assert view is not None
+    pairs = [(example.source, view.nest(example.target)) for example in task.load("train")[:30]]
+    grammar = induce(pairs)
+    derivations = [grammar.parse(example.source) for example in task.load("dev")]
     return {
         "rules": len(grammar.rules),
-        "log_probability": sum(grammar.log_probability(source) for source, _ in rows),
+        "log_probability": sum(grammar.log_probability(source) for source, _ in pairs),
+        "grammar_outputs": short_checksum([found and found.target for found in derivations]),
         "sampled_tokens": sum(sample.length for sample in teaching_samples(grammar, 50)),
     }
 
 
-@functools.cache
-def fingerprint(recipe: Recipe) -> dict[str, float]:
-    """The loss and the gradient's norm at the seeded start, and the loss after an update at the peak rate."""
-    if recipe._is_symbolic:
-        return {name: value for name, value in grammar_fingerprint().items() if name != "sampled_tokens"}
+def decoded_outputs(model: Model, recipe: Recipe) -> str:
+    """What the network writes for a few sources, by the recipe's own search."""
+    settings = replace(recipe.decoding, output_base=LONGEST_OUTPUT, output_per_token=0)
+    return " | ".join(Predictor(model, VOCABULARY, settings).decode(SOURCES))
+
+
+def network_fingerprint(recipe: Recipe) -> dict[str, Any]:
+    """The loss and gradient norm at the seeded start, and the loss and outputs after one update."""
     if getattr(recipe.model, "pretrained", ""):  # the tests download nothing, so a small random one stands in
         settings = recipe.settings() | {"pretrained": ""}
         settings.pop("pretrained_layers", None)
@@ -68,17 +88,29 @@ def fingerprint(recipe: Recipe) -> dict[str, float]:
         norm = torch.nn.utils.get_total_norm(gradients)
         Updater(model, recipe.training)(ROWS, max(1, recipe.training.warmup))
         next_loss = accumulate(model, ROWS, recipe.training)
-    found = {"loss": float(loss), "gradient_norm": float(norm), "next_loss": float(next_loss)}
-    return found | (
-        grammar_fingerprint() if recipe.data.grammar_samples or recipe.decoding.grammar_first else {}
-    )
+    return {
+        "loss": float(loss),
+        "gradient_norm": float(norm),
+        "next_loss": float(next_loss),
+        "outputs": decoded_outputs(model, recipe),
+    }
+
+
+@functools.cache
+def fingerprint(recipe: Recipe) -> dict[str, Any]:
+    """A few numbers and outputs that change if the code trains or decodes this recipe in another way."""
+    if not MODELS[recipe.model_name].neural:
+        return {name: value for name, value in grammar_fingerprint().items() if name != "sampled_tokens"}
+    if recipe.data.grammar_samples or recipe.decoding.grammar_first:
+        return network_fingerprint(recipe) | grammar_fingerprint()
+    return network_fingerprint(recipe)
 
 
 def recorded_recipes() -> dict[str, Recipe]:
     """The recipe of each recorded run, under the record's name without its seed, and its commit."""
     found = {}
     for path in sorted(RECORDS.rglob("*-seed*.json")):
-        run = read_json(path)
+        run = read_result(path)
         name = path.relative_to(RECORDS).with_suffix("").as_posix().replace(f"-seed{run['seed']}", "")
         found[f"{name} {run['commit']}"] = Recipe.from_settings(run["model"], run["recipe"])
     return found

@@ -8,7 +8,8 @@ from pathlib import Path
 import torch
 
 from compgen import run
-from compgen.experiments.hub import _EXAMPLES, _NEEDED
+from compgen.experiments.hub import EXAMPLES
+from compgen.run_files import RunFolder
 
 SHIPPED = Path(__file__).resolve().parents[2] / "compgen" / "examples"
 
@@ -17,8 +18,9 @@ def ship(trained: Path, folder: Path) -> None:
     """Replace `folder` by those files of a run that prediction needs."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    for path in (path for pattern in _NEEDED for path in trained.glob(pattern)):
-        shutil.copyfile(path, folder / path.name)
+    for pattern in RunFolder(trained).patterns_to_predict():
+        for path in trained.glob(pattern):
+            shutil.copyfile(path, folder / path.name)
 
 
 def main() -> None:
@@ -27,7 +29,7 @@ def main() -> None:
     kept = parser.parse_args().runs
     torch.set_num_threads(1)  # the order of sums, and so the weights, depend on it
     with tempfile.TemporaryDirectory() as scratch:
-        for name, (task, model) in _EXAMPLES.items():
+        for name, (task, model) in EXAMPLES.items():
             folder = (kept or Path(scratch)) / name
             metrics = run(task, model, "laptop", seed=0, out=folder, device="cpu", progress=True)["metrics"]
             ship(folder, SHIPPED / name)
