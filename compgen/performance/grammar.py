@@ -39,7 +39,8 @@ def measure_induction(pair_count: int) -> dict[str, float | None]:
     examples = new_examples(random.Random(0), "in_distribution", pair_count, set())
     pairs = [(example.source, nest_form(example.target)) for example in examples]
     unseen = generate(0)["gen"]
-    induce(pairs[:5]).parse(examples[0].source)  # this loads the kernels
+    first_source, _ = pairs[0]
+    induce(pairs[:5]).parse(first_source)  # this loads the kernels
 
     started = time.perf_counter()
     grammar = induce(pairs)
