@@ -21,7 +21,8 @@ esac
 
 @pytest.fixture
 def checkout(tmp_path):
-    (folder := tmp_path / "my work").mkdir()
+    folder = tmp_path / "my work"
+    folder.mkdir()
     for name in ("Makefile", "settings.ini", "setup.py", "pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, folder)
     for name, too_old in (("old", 1), ("new", 0)):

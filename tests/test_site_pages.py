@@ -4,8 +4,11 @@ import html
 import json
 import re
 import subprocess
+import sys
 import tarfile
+from pathlib import Path
 
+import packaging
 import pytest
 from api_outline import read_package
 from api_reference import paragraphs
@@ -56,7 +59,8 @@ def test_code_under_many_imports_stays_open_and_keeps_its_id_and_output():
 def linked(*blocks, module=""):
     """The blocks, with brackets around each name that is linked to its own entry."""
     paths = ["compgen.runs.fit", "compgen.runs.Plan", "compgen.runs.Plan.load"]
-    linker, results = Linker({path: path for path in paths}, ["compgen.runs.fit"]), []
+    linker = Linker({path: path for path in paths}, ["compgen.runs.fit"])
+    results = []
     for code in blocks:
         markup = linker.block(re.sub(r"([=(])", r"<span>\1</span>", html.escape(code)), module)
         assert text_of(markup) == code
@@ -122,7 +126,8 @@ def checkout(tmp_path, monkeypatch):
     )
     names = ["nbs/1_part/a.ipynb", "nbs/assignments/b.ipynb", "nbs/assignments/solutions/b.ipynb"]
     files = {".gitignore": "runs/", "setup.py": "", "runs/log": "", "tests/test_assignments.py": ""}
-    write_files(folder := tmp_path / "book", files | dict.fromkeys(names, notebook))
+    folder = tmp_path / "book"
+    write_files(folder, files | dict.fromkeys(names, notebook))
     write_files(tmp_path / "site", {"search.json": "[]"})
     return folder
 
@@ -154,20 +159,57 @@ def test_the_repository_is_known_from_a_github_remote_or_from_actions(
     assert find_repository(checkout) == "other/fork"
 
 
-def test_github_and_colab_are_named_only_when_the_address_is_known():
+def test_github_is_named_only_when_its_address_is_known_and_colab_only_when_it_is_switched_on():
     def offered(downloads):
-        notebook = downloads.standalone(json.dumps({"cells": [code_cell('REPOSITORY = ""')]}))
-        return downloads.links("part/a.ipynb", "../") + downloads.install_text() + notebook
+        return downloads.links("part/a.ipynb", "../") + downloads.install_text() + downloads.install_code()
 
-    assert "http" not in offered(Downloads("")) and f"pip install ./{ARCHIVE}" in offered(Downloads(""))
+    assert "http" not in offered(Downloads("", on_colab=True))
+    assert f"pip install ./{ARCHIVE}" in offered(Downloads(""))
+    assert "colab.research" not in offered(Downloads("owner/book"))
     for expected in (
         "https://github.com/owner/book/blob/HEAD/nbs/part/a.ipynb",
         "https://colab.research.google.com/github/owner/book/blob/colab-notebooks/part/a.ipynb",
-        'install --quiet \\"compgen @ git+https://github.com/owner/book\\"',
-        'REPOSITORY = \\"https://github.com/owner/book\\"',
+        'install --quiet "compgen @ git+https://github.com/owner/book"',
     ):
-        assert expected in offered(Downloads("owner/book"))
-    assert "origin colab-notebooks" in (ROOT / ".github/workflows/book.yml").read_text(encoding="utf-8")
+        assert expected in offered(Downloads("owner/book", on_colab=True))
+
+
+def run_install_cell(folder, files):
+    """Run the cell where Python finds only `packaging` and these files. `%pip` prints its arguments."""
+    write_files(folder, files)
+    (folder / "packaging").symlink_to(Path(packaging.__file__).parent)
+    code = re.sub(r"(?m)^( *)%pip (.*)", r"\1print('\2')", Downloads("").install_code())
+    return subprocess.run([sys.executable, "-SE", "-c", code], cwd=folder, capture_output=True, text=True)
+
+
+def torch_of(version):
+    return {
+        "torch/__init__.py": "",
+        f"torch-{version}.dist-info/METADATA": f"Name: torch\nVersion: {version}",
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "installs"),
+    [
+        ({}, True),
+        ({"compgen/setup.py": "", "compgen/compgen/__init__.py": ""}, True),
+        (torch_of("2.11.0+cu128"), True),
+        ({"compgen/__init__.py": ""}, False),
+    ],
+    ids=["nothing", "unpacked source", "new torch", "installed"],
+)
+def test_the_install_cell_installs_unless_the_library_can_be_imported(tmp_path, files, installs):
+    ran = run_install_cell(tmp_path, files)
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout == (f'install --quiet "./{ARCHIVE}"\n' if installs else "")
+
+
+@pytest.mark.parametrize("version", ["2.10.0+cu128", "2.9.1"])
+def test_the_install_cell_leaves_an_old_torch_alone_and_names_what_to_upgrade_with_it(tmp_path, version):
+    ran = run_install_cell(tmp_path, torch_of(version) | {"torchvision/__init__.py": ""})
+    assert ran.returncode and not ran.stdout
+    assert "`%pip install --upgrade torch torchvision`" in ran.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("in_git", [True, False])
@@ -176,7 +218,8 @@ def test_the_downloads_leave_out_solutions_and_private_files(checkout, in_git):
         git(checkout, "init")
         git(checkout, "add", ".")
         write_files(checkout, {"notes.txt": "untracked"})
-    Downloads("").write(checkout, site := checkout.with_name("site"))
+    site = checkout.with_name("site")
+    Downloads("").write(checkout, site)
     with tarfile.open(site / ARCHIVE) as archive:
         names = [name.removeprefix("compgen/") for name in archive.getnames()]
     assert names == [".gitignore", "nbs/1_part/a.ipynb", "nbs/assignments/b.ipynb", "setup.py"]

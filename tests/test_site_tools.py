@@ -1,9 +1,11 @@
 """The API reference and the search for dead links: the parts of the site that need no browser or Quarto."""
 
+import json
 import re
 
 import pytest
-from api_reference import escape, mentioned_names, write_reference
+from api_reference import escape, write_reference
+from api_selection import mentioned_paths
 from conftest import ROOT
 from site_links import dead_links
 
@@ -80,7 +82,9 @@ def pages(tmp_path):
         "plane/shapes.py": SHAPES,
     }
     write_files(tmp_path / "geometry", files)
-    write_reference(tmp_path / "geometry", tmp_path / "api")
+    names = ["LIMIT", "TABLE", "scale", "_hidden", "Settings", "Shape"]
+    mentioned = ["geometry.square.Square", *(f"geometry.plane.shapes.{name}" for name in names)]
+    write_reference(tmp_path / "geometry", tmp_path / "api", mentioned)
     return read_pages(tmp_path / "api")
 
 
@@ -151,11 +155,50 @@ def test_the_index_starts_with_the_front_door(pages):
 def test_an_entry_point_that_has_moved_stops_the_build(pages, tmp_path):
     write_files(tmp_path / "geometry", {"__init__.py": "from geometry.old import gone\n__all__ = ['gone']"})
     with pytest.raises(SystemExit, match=r"geometry\.old\.gone"):
-        write_reference(tmp_path / "geometry", tmp_path / "api")
+        write_reference(tmp_path / "geometry", tmp_path / "api", [])
+
+
+def test_only_what_a_chapter_or_the_manual_names_is_shown_at_any_depth(tmp_path):
+    chapter = "from compgen.models.base import moved\nfrom compgen.book import figures\nfigures.used()"
+    manual = [
+        "`compgen.tasks.readers` has `read`, and `score` is a command.",
+        "`linked` is in [the toolbox](../nbs/toolbox/models/cpu/kernels.ipynb).",
+        "Call `time_it()`. The setting `word_vectors` names a file.",
+    ]
+    functions = {
+        "models/cpu/kernels.py": ["moved", "linked", "time_it", "read", "word_vectors"],
+        "tasks/readers/__init__.py": ["read", "helper"],
+        "tasks/metrics.py": ["score"],
+        "book/figures/__init__.py": ["used", "unused"],
+        "runs.py": ["run", "moved"],
+    }
+    files = {
+        f"compgen/{file}": "\n".join(f"def {name}(): ..." for name in names)
+        for file, names in functions.items()
+    }
+    files["compgen/__init__.py"] = "from .runs import run\n__all__ = ['run']"
+    files["compgen/models/base.py"] = (
+        "from .cpu.kernels import moved\ndef helper(): ...\n"
+        "# %% ../nbs/1_part/01_a.ipynb #a\ndef taught(): ..."
+    )
+    files["nbs/1_part/01_a.ipynb"] = json.dumps({"cells": [{"source": chapter}]})
+    files["docs/manual.md"] = "\n".join(manual)
+    write_files(tmp_path, files)
+    reference = write_reference(tmp_path / "compgen", tmp_path / "api", mentioned_paths(tmp_path))
+    assert {path.removeprefix("compgen.") for path in reference.entries} == {
+        "runs.run",
+        "models.base.taught",
+        "models.cpu.kernels.moved",
+        "models.cpu.kernels.linked",
+        "models.cpu.kernels.time_it",
+        "tasks.readers.read",
+        "book.figures.used",
+    }
+    assert "[`cpu.kernels`](models.md#compgen.models.cpu.kernels)" in read_pages(tmp_path / "api")["index"]
 
 
 def test_the_real_reference_has_the_front_door_first_no_helpers_and_whole_links(tmp_path):
-    write_reference(ROOT / "compgen", tmp_path, mentioned_names(ROOT))
+    write_reference(ROOT / "compgen", tmp_path, mentioned_paths(ROOT))
     pages = read_pages(tmp_path)
     assert re.findall(r"\.md#[\w.]+\.(\w+)\)", pages["index"])[: len(compgen.__all__)] == compgen.__all__
     shown = set(re.findall(r"\{#compgen\.([\w.]+)\}", "".join(pages.values())))
@@ -164,7 +207,7 @@ def test_the_real_reference_has_the_front_door_first_no_helpers_and_whole_links(
         "models.decoding.beam_search",
         "tasks.prediction_files.score_file",
     } <= shown
-    assert not shown & {"tasks.lines.detect_encoding", "experiments.recipes.Rule"}
+    assert not shown & {"book.checker.marking.same", "plots.diagrams.fitted_width"}
     text = "".join(pages.values())
     for page, anchor in re.findall(r"\]\((\w+)\.md#([\w.]+)\)", text):
         assert pages[page].count(f"{{#{anchor}}}") == 1, anchor

@@ -10,9 +10,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def modules(root: Path) -> dict[Path, str]:
-    return {
-        path.relative_to(root): path.read_text(encoding="utf-8") for path in (root / "compgen").rglob("*.py")
-    }
+    """Return the text of each of the library's modules under `root`, by its relative path."""
+    paths = (root / "compgen").rglob("*.py")
+    return {path.relative_to(root): path.read_text(encoding="utf-8") for path in paths}
 
 
 def main() -> None:
@@ -23,7 +23,8 @@ def main() -> None:
         (copy / "compgen").mkdir()
         shutil.copy(ROOT / "compgen" / "__init__.py", copy / "compgen")  # it holds the version
         subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=copy, check=True)
-        fresh, present = modules(copy), modules(ROOT)
+        fresh = modules(copy)
+    present = modules(ROOT)
     stale = sorted(
         str(path) for path in fresh.keys() | present.keys() if fresh.get(path) != present.get(path)
     )

@@ -1,23 +1,24 @@
-"""Install the library as a user would, from a wheel and from a git URL, and use it outside the checkout.
+"""Install the library by a downloaded chapter and from git, and use it outside the checkout.
 
-The wheel is made from the site's archive of the source, and must run a chapter as the site offers it.
+The chapter's own install cell builds a wheel from the site's archive, beside which the source lies unpacked.
 The environment is new and has no development extras. To save unpacking torch a second time, it starts with
-links to this environment's copies of the packages that the wheel requires. Arguments go to `compgen run`.
+links to this environment's copies of pip and of what the library requires. Arguments go to `compgen run`.
 """
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import venv
 from collections.abc import Iterator
-from importlib.metadata import Distribution, distribution, distributions
+from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from site_downloads import ARCHIVE, Downloads, write_archive
+from site_downloads import ARCHIVE, Downloads, library_requirements, write_archive
 
 ROOT = Path(__file__).resolve().parents[2]
 CHAPTER = ROOT / "nbs" / "5_full_size" / "22_results.ipynb"  # which reads every record and trains nothing
@@ -26,9 +27,20 @@ import importlib.util, compgen, sys
 assert compgen.__file__.startswith(sys.prefix), compgen.__file__
 assert not any(map(importlib.util.find_spec, ["nbdev", "IPython", "pytest", "transformers"]))
 """
+# The environment has no IPython. This does what its `%pip` does, and draws without a screen.
+IN_PLACE_OF_IPYTHON = """
+import shlex, subprocess, sys
+import matplotlib
+
+matplotlib.use("agg")
+
+def pip_magic(arguments):
+    subprocess.run([sys.executable, "-m", "pip", *shlex.split(arguments)], check=True)
+"""
 
 
 def call(*command: str | Path, folder: Path, text: str = "") -> str:
+    """Run a command with `text` as its input, and return its output. Exit if it fails."""
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))
     }
@@ -41,40 +53,46 @@ def call(*command: str | Path, folder: Path, text: str = "") -> str:
 
 
 def snapshot(copy: Path) -> None:
-    """A new repository with the files that git would commit here, so that nothing ignored can help."""
+    """Make a new repository of the files that git would commit here, so that nothing ignored can help."""
     listed = call("git", "ls-files", "--cached", "--others", "--exclude-standard", "-z", folder=ROOT)
-    for name in filter(lambda name: (ROOT / name).is_file(), listed.split("\0")):
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, copy / name)
+    for name in listed.split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
     author = ("-c", "user.name=check", "-c", "user.email=check@example.invalid", "-c", "commit.gpgsign=false")
-    for step in (("init",), ("add", "."), (*author, "commit", "-m", "Snapshot")):
-        call("git", *step, folder=copy)
+    call("git", "init", folder=copy)
+    call("git", "add", ".", folder=copy)
+    call("git", *author, "commit", "-m", "Snapshot", folder=copy)
 
 
 def requirements_of(package: Distribution, extras: set[str]) -> Iterator[Requirement]:
-    for requirement in map(Requirement, package.requires or []):
-        if not requirement.marker or any(
-            requirement.marker.evaluate({"extra": extra}) for extra in {"", *extras}
-        ):
+    """Yield what an installed package requires on this machine, with these extras."""
+    for text in package.requires or []:
+        requirement = Requirement(text)
+        marker = requirement.marker
+        if marker is None or any(marker.evaluate({"extra": extra}) for extra in {"", *extras}):
             yield requirement
 
 
-def link_requirements(wheel: Path, packages: Path) -> None:
-    """Put into the folder `packages` all that the wheel requires, directly or not, and nothing else."""
-    [ours] = distributions(path=[str(wheel)])
-    waiting, seen = list(requirements_of(ours, set())), set()
+def link_requirements(packages: Path) -> None:
+    """Link into the folder `packages` pip and all that the library requires, directly or not."""
+    waiting = [Requirement("pip"), *library_requirements()]
+    seen = set()
     while waiting:
-        if (requirement := waiting.pop()) in seen:
+        requirement = waiting.pop()
+        if requirement in seen:
             continue
         seen.add(requirement)
         installed = distribution(requirement.name)
         waiting += requirements_of(installed, requirement.extras)
-        for name in {file.parts[0] for file in installed.files or []} - {"..", "__pycache__"}:
+        top_level = {file.parts[0] for file in installed.files or []}
+        for name in top_level - {"..", "__pycache__"}:
             if not (packages / name).exists():
                 (packages / name).symlink_to(str(installed.locate_file(name)))
 
 
 def use(scripts: Path, folder: Path, model: str, options: list[str]) -> None:
+    """Train, predict and report with the installed commands, in a new folder."""
     folder.mkdir()
     call(scripts / "python", "-c", PROBE, folder=folder)
     call(scripts / "compgen", "run", "arithmetic", model, *options, folder=folder)
@@ -86,30 +104,33 @@ def use(scripts: Path, folder: Path, model: str, options: list[str]) -> None:
     print(f"Installed {folder.name}: run, predict and report work. It wrote: {output.strip()}")
 
 
-def run_chapter(scripts: Path, folder: Path) -> None:
-    """Run a download's cells as a script, less the one that installs: this environment has no IPython."""
-    cells = json.loads(Downloads("").standalone(CHAPTER.read_text(encoding="utf-8")))["cells"]
-    code = [cell["source"] for cell in cells if cell["cell_type"] == "code" and cell["id"] != "install"]
-    script = "\n".join(["import matplotlib; matplotlib.use('agg')", *code])
-    call(scripts / "python", "-", folder=folder, text=script)
-    print(f"{CHAPTER.name} runs outside a clone ({len(code)} cells).")
+def run_chapter(scripts: Path, source: Path, folder: Path) -> None:
+    """Run a downloaded chapter, install cell and all, in a new folder with the archive and its contents."""
+    folder.mkdir()
+    write_archive(source, folder / ARCHIVE)
+    shutil.unpack_archive(folder / ARCHIVE, folder)
+    notebook = json.loads(Downloads("").standalone(CHAPTER.read_text(encoding="utf-8")))
+    cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    code = re.sub(r"(?m)^( *)%pip (.*)", r"\1pip_magic('''\2 --no-compile''')", "\n".join(cells))
+    call(scripts / "python", "-", folder=folder, text=IN_PLACE_OF_IPYTHON + code)
+    print(f"{CHAPTER.name} installs the library and runs outside a clone ({len(cells)} cells).")
 
 
 def main() -> None:
     options = sys.argv[1:] or ["--scale", "smoke"]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
-        source, scripts = scratch / "source", scratch / "environment" / "bin"
+        source = scratch / "source"
+        environment = scratch / "environment"
+        scripts = environment / "bin"
         snapshot(source)
-        venv.create(scripts.parent)
-        pip = (sys.executable, "-m", "pip", "--python", scripts / "python", "--quiet")
-        write_archive(source, scratch / ARCHIVE)
-        call(sys.executable, "-m", "pip", "wheel", "--no-deps", Downloads("").requirement(), folder=scratch)
-        [wheel] = scratch.glob("compgen-*.whl")
-        link_requirements(wheel, next(scripts.parent.glob("lib/python*/site-packages")))
-        call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel, folder=scratch)
+        venv.create(environment)
+        link_requirements(next(environment.glob("lib/python*/site-packages")))
+
+        run_chapter(scripts, source, scratch / "downloads")
         use(scripts, scratch / "from a wheel", "remoto-soft", options)
-        run_chapter(scripts, scratch / "from a wheel")
+
+        pip = (scripts / "python", "-m", "pip", "--quiet")
         call(*pip, "uninstall", "--yes", "compgen", folder=scratch)
         call(*pip, "install", "--no-compile", f"git+{source.as_uri()}", folder=scratch)
         use(scripts, scratch / "from git", "lstm-tagger", options)  # which compiles no kernel

@@ -13,7 +13,7 @@ def main() -> None:
     notebooks = [
         path
         for path in (ROOT / "nbs").rglob("*.ipynb")
-        if not {".ipynb_checkpoints", LEFT_OUT} & {*path.relative_to(ROOT).parts}
+        if {".ipynb_checkpoints", LEFT_OUT}.isdisjoint(path.relative_to(ROOT).parts)
     ]
     command = [
         str(Path(sys.executable).with_name("nbdev_test")),

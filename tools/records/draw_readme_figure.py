@@ -10,5 +10,6 @@ from compgen.plots.figures import use_style
 if __name__ == "__main__":
     use_style()
     compared = load_records("cogs", ["transformer-abs", "dangle", "dangle-masked"])
-    depth_figure(compared, figure := Figure(figsize=(7.5, 2.7)))
+    figure = Figure(figsize=(7.5, 2.7))
+    depth_figure(compared, figure)
     figure.savefig(Path(__file__).resolve().parents[2] / "docs" / "cogs-depth.png")

@@ -1,125 +1,102 @@
 """Write the API reference as Markdown: a page for each subpackage, one for the other modules, an index.
 
-It starts with what the package itself offers. Of the rest it shows what a chapter defines or imports, and
-what the manual names. Any other name is an inner helper.
+A subpackage within another shares that one's page. The index starts with what the package itself offers.
 """
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from textwrap import dedent
 
 from api_outline import Entry, Field, Module, read_package
+from api_selection import CHAPTER, without_helpers
 
-CHAPTER = re.compile(r"\d\w+/0*(\d+)_")
 ARGUMENT_LABEL = re.compile(r"`?\*{0,2}\w+`?(, `?\w+`?)*: ")
 TOP_LEVEL = "top_level"
 CODE_SPAN_OR_PUNCTUATION = re.compile(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)|([!-/:-@\[-`{-~])")
 
 
 def escape(text: str) -> str:
-    """One paragraph as Markdown that shows every character as it is. Only `code spans` remain markup."""
+    """Return a paragraph as Markdown that shows every character. Only `code spans` remain markup."""
     line = " ".join(text.split())
     return CODE_SPAN_OR_PUNCTUATION.sub(lambda match: f"\\{match[2]}" if match[2] else match[0], line)
 
 
+def backtick_fence(text: str, shortest: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
+    longest_inside = max((len(run) for run in re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest_inside + 1)
+
+
 def code_span(text: str) -> str:
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    """Return the text as Markdown's inline code."""
+    fence = backtick_fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
 def code_block(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    """Return the text as a fenced block of Markdown."""
+    fence = backtick_fence(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def labelled_lines(paragraph: str) -> list[str]:
-    """The items of a paragraph that is a list, or has a line for each argument; or else nothing."""
+def list_items(paragraph: str) -> list[str]:
+    """Return the items of a paragraph that is a list, or has a line for each argument; or else nothing."""
     items = re.split(r"\n(?=\S)", paragraph)
     if all(item.startswith("- ") for item in items):
-        return [item[2:] for item in items]
-    return items if len(items) > 1 and all(map(ARGUMENT_LABEL.match, items)) else []
+        return [item.removeprefix("- ") for item in items]
+    if len(items) > 1 and all(ARGUMENT_LABEL.match(item) for item in items):
+        return items
+    return []
 
 
 def paragraphs(docstring: str) -> Iterator[str]:
-    """A docstring's paragraphs. One that is indented, or is an interactive example, keeps its lines."""
+    """Yield a docstring's paragraphs as Markdown. One that is indented, or an example, keeps its lines."""
     parts = [part for part in re.split(r"\n\s*\n", docstring) if part]
     for is_example, group in groupby(parts, lambda part: part.lstrip().startswith(">>>")):
         if is_example:
             yield code_block(dedent("\n\n".join(group)), "{.python .example}")
             continue
         for part in group:
-            if items := labelled_lines(dedent(part)):
+            items = list_items(dedent(part))
+            if items:
                 yield "\n".join(f"- {escape(item)}" for item in items)
+            elif part.startswith(" "):
+                yield code_block(part)
             else:
-                yield code_block(part) if part.startswith(" ") else escape(part)
+                yield escape(part)
 
 
 def summary(docstring: str) -> str:
+    """Return a docstring's first paragraph as Markdown."""
     return next(paragraphs(docstring), "")
 
 
 def describe(module: Module) -> str:
-    """A chapter's module has the chapter's subtitle for a docstring, so we name what it defines."""
-    if not (chapter := CHAPTER.match(module.notebook)):
+    """Say what a module holds. A chapter's has the chapter's subtitle for a docstring, so we list names."""
+    chapter = CHAPTER.match(module.notebook)
+    if not chapter:
         return summary(module.docstring)
     names = ", ".join(f"`{entry.name}`" for entry in module.entries[-5:])
     return f"The code of chapter {chapter[1]}, including {names}."
 
 
 def field_list(fields: Iterable[Field]) -> str:
+    """Return a Markdown list of declarations, each with its comment."""
     return "\n".join(f"- {code_span(field.declaration)} {escape(field.comment)}".rstrip() for field in fields)
 
 
 def with_members(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield each entry, followed by its members and theirs."""
     for entry in entries:
         yield entry
         yield from with_members(entry.members)
 
 
-def mentioned_names(root: Path) -> set[str]:
-    """The words in the manual's code, and the dotted paths of what the chapters import or add to a module."""
-    manual = "\n".join(path.read_text(encoding="utf-8") for path in root.glob("docs/*.md"))
-    code = "\n".join(re.findall(r"(?s)```python.*?```", manual))
-    names = {*re.findall(r"`(\w+)[`(]", manual), *re.findall(r"(\w+)\(", code)}
-    for path in [*root.glob("nbs/[0-9]*/*.ipynb"), *root.glob("nbs/appendices/*.ipynb")]:
-        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
-            text = "".join(cell["source"])
-            for module, imported in re.findall(r"from (compgen[\w.]*) import (\([^)]*\)|.*)", text):
-                names |= {f"{module}.{name}" for name in re.findall(r"\w+", imported)}
-            for module in re.findall(r"#\| exports (\S+)", text):
-                names |= {
-                    f"compgen.{module}.{name}" for name in re.findall(r"(?m)^(?:def|class) (\w+)", text)
-                }
-    return names
-
-
-def without_helpers(modules: list[Module], mentioned: Collection[str]) -> Iterator[Module]:
-    """The modules with only their mentioned names. A chapter's module, or one imported whole, keeps all."""
-    offered = {path for module in modules for path in module.reexports}
-    # A bare name that a package offers means that one, and not its namesakes.
-    wanted = (set(mentioned) - {path.rpartition(".")[2] for path in offered}) | offered
-    for module in modules:
-        if not (CHAPTER.match(module.notebook) or module.path in wanted):
-            entries = (entry for entry in module.entries if entry.name in wanted or entry.path in wanted)
-            constants = (
-                field
-                for field in module.constants
-                if any(
-                    f"{module.path}.{name}" in wanted
-                    for name in re.findall(r"\w+", field.declaration.split("=")[0])
-                )
-            )
-            module = replace(module, entries=tuple(entries), constants=tuple(constants))
-        if module.entries or module.constants or module.reexports:
-            yield module
-
-
 def page_text(title: str, order: int, blocks: Iterable[str]) -> str:
+    """Return a whole page, with the front matter that Quarto reads."""
     header = f'---\ntitle: "{title}"\norder: {order}\nbody-classes: api\ntoc-depth: 3\n---'
     return "\n\n".join([header, *blocks]) + "\n"
 
@@ -127,40 +104,41 @@ def page_text(title: str, order: int, blocks: Iterable[str]) -> str:
 class Reference:
     """The pages for the package in a folder."""
 
-    def __init__(self, package: Path, mentioned: Collection[str] | None) -> None:
+    def __init__(self, package: Path, mentioned: Collection[str]) -> None:
         self.package = package.name
         self.pages: dict[str, list[Module]] = defaultdict(list)
         self.entries: dict[str, Entry] = {}
         self.page_of: dict[str, str] = {}
-        front_door, *modules = read_package(package)
+        front_door, *modules = without_helpers(read_package(package), mentioned)
         self.entry_points = front_door.reexports
-        for module in (
-            modules if mentioned is None else without_helpers(modules, {*mentioned, *self.entry_points})
-        ):
-            part = module.path.partition(".")[2].partition(".")[0]
-            page = part if part and (package / part).is_dir() else TOP_LEVEL
+        for module in modules:
+            subpackage = module.path.split(".")[1]
+            page = subpackage if (package / subpackage).is_dir() else TOP_LEVEL
             entries = {entry.path: entry for entry in with_members(module.entries)}
             self.pages[page].append(module)
             self.entries |= entries
             self.page_of |= dict.fromkeys([module.path, *entries], page)
-        self.pages = dict(sorted(self.pages.items(), key=lambda item: (item[0] == TOP_LEVEL, item[0])))
+        if TOP_LEVEL in self.pages:
+            self.pages[TOP_LEVEL] = self.pages.pop(TOP_LEVEL)  # it comes last
 
     def title(self, page: str) -> str:
+        """Return the title of a page."""
         return "Top-level modules" if page == TOP_LEVEL else f"{self.package}.{page}"
 
     def link(self, path: str, parts: int = 1) -> str:
-        """The last `parts` of a dotted path, as a link if the reference describes it."""
+        """Return the last `parts` of a dotted path, as a link if the reference describes it."""
         label = code_span(".".join(path.split(".")[-parts:]))
         return f"[{label}]({self.page_of[path]}.md#{path})" if path in self.page_of else label
 
     def ancestors(self, entry: Entry) -> Iterator[Entry]:
+        """Yield the base classes that the reference describes, nearest first."""
         for base in entry.bases:
             if base in self.entries and base != entry.path:
                 yield self.entries[base]
                 yield from self.ancestors(self.entries[base])
 
     def description(self, entry: Entry, owner: Entry | None) -> Iterator[str]:
-        """The docstring. A method that has none takes that of the method it overrides."""
+        """Yield the docstring's paragraphs. A method without one takes that of the method it overrides."""
         yield from paragraphs(entry.docstring)
         if owner and not entry.docstring:
             for ancestor in self.ancestors(owner):
@@ -170,15 +148,18 @@ class Reference:
                     return
 
     def entry_blocks(self, entry: Entry, owner: Entry | None = None) -> Iterator[str]:
+        """Yield the Markdown blocks of an entry, which is a member of `owner` if that is given."""
         name = code_span(f"{owner.name}.{entry.name}" if owner else entry.name)
-        yield f"{'####' if owner else '###'} {name} [{entry.kind}]{{.kind}} {{#{entry.path}}}"
+        level = "####" if owner else "###"
+        yield f"{level} {name} [{entry.kind}]{{.kind}} {{#{entry.path}}}"
         if entry.source:
             yield f"[source](../{entry.source}){{.source}}"
         yield code_block(entry.signature, "python")
         yield from self.description(entry, owner)
         if entry.path in self.entry_points:
             yield f"Import it with `from {self.package} import {entry.name}`."
-        if bases := [self.link(base) for base in entry.bases if base in self.entries]:
+        bases = [self.link(base) for base in entry.bases if base in self.entries]
+        if bases:
             yield f"Inherits from {' and '.join(bases)}."
         if entry.fields:
             yield "Fields:" if entry.kind == "dataclass" else "Attributes:"
@@ -191,14 +172,13 @@ class Reference:
             yield fence
 
     def module_blocks(self, module: Module) -> Iterator[str]:
+        """Yield the Markdown blocks of a module and its entries."""
         yield f"## {escape(module.path.split('.', 2)[-1])} {{#{module.path}}}"
         yield describe(module)
         origin = f"Import from `{module.path}`."
-        yield (
-            f"{origin} Defined in [{escape(module.notebook)}](../{module.notebook})."
-            if module.notebook
-            else origin
-        )
+        if module.notebook:
+            origin += f" Defined in [{escape(module.notebook)}](../{module.notebook})."
+        yield origin
         if module.reexports:
             yield f"Offers {', '.join(map(self.link, module.reexports))}."
         if module.constants:
@@ -208,6 +188,7 @@ class Reference:
             yield from self.entry_blocks(entry)
 
     def index_blocks(self) -> Iterator[str]:
+        """Yield the Markdown blocks of the index: the front door, and then a table for each page."""
         yield "## The front door"
         yield f"Import these from `{self.package}` itself."
         for path in self.entry_points:
@@ -216,14 +197,17 @@ class Reference:
             yield f"{self.link(path)}\n: {summary(self.entries[path].docstring)}"
         for page, modules in self.pages.items():
             yield f"## [{escape(self.title(page))}]({page}.md) {{#{page}}}"
-            rows = [f"| {self.link(module.path)} | {describe(module)} |" for module in modules]
+            rows = []
+            for module in modules:
+                parts_below_page = max(1, module.path.count(".") - 1)
+                rows.append(f"| {self.link(module.path, parts_below_page)} | {describe(module)} |")
             yield "\n".join(["| Module | Holds |", "|:--|:--|", *rows])
 
 
-def write_reference(package: Path, folder: Path, mentioned: Collection[str] | None = None) -> Reference:
+def write_reference(package: Path, folder: Path, mentioned: Collection[str]) -> Reference:
     """Write the pages into `folder`, which stands beside the notebooks' folders.
 
-    With `mentioned`, names or dotted paths, a toolbox module shows only those.
+    A toolbox module shows only what a package offers, and the dotted paths that are `mentioned`.
     """
     reference = Reference(package, mentioned)
     texts = {"index": page_text("API reference", 0, reference.index_blocks())}

@@ -9,14 +9,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from api_reference import Reference, code_block, mentioned_names, write_reference
+from api_reference import Reference, code_block, write_reference
+from api_selection import mentioned_paths
 from site_downloads import SOLUTIONS, Downloads, find_repository
-from site_folding import fold
+from site_folding import fold, html_of
 from site_katex import copy_katex, provide_katex
 from site_pages import add_front_door_to_search, finish_pages
 
 ROOT = Path(__file__).resolve().parents[2]
-TOOLS, STAGE, SITE = ROOT / ".tools", ROOT / "_proc", ROOT / "_docs"
+TOOLS = ROOT / ".tools"
+STAGE = ROOT / "_proc"
+SITE = ROOT / "_docs"
+QUARTO_VERSION = "1.9.38"  # site_pages.py depends on its markup; the GitHub workflow names it too
 INSTALL_MARK = "<!-- The site replaces this cell with its own install command. -->"
 
 
@@ -24,12 +28,14 @@ def provide_quarto() -> None:
     """Put Quarto on the PATH. If it is missing and micromamba is present, install it under .tools."""
     if shutil.which("quarto"):
         return
-    prefix, wrapper = TOOLS / "quarto", TOOLS / "bin" / "quarto"
+    prefix = TOOLS / "quarto"
+    wrapper = TOOLS / "bin" / "quarto"
     if not shutil.which("micromamba"):
         sys.exit("`make book` needs Quarto. Install it from https://quarto.org, or install micromamba.")
     if not wrapper.exists():
+        package = f"quarto={QUARTO_VERSION}"
         subprocess.run(
-            ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "quarto=1.9"], check=True
+            ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True
         )
         wrapper.parent.mkdir(exist_ok=True)
         wrapper.write_text(f'#!/bin/sh\nexec micromamba run -p {shlex.quote(str(prefix))} quarto "$@"\n')
@@ -49,11 +55,13 @@ def stage_notebook(path: Path, downloads: Downloads) -> str:
         cell["source"] = "".join(cell["source"]).splitlines(keepends=True)
         for output in cell.get("outputs", []):
             # For an HTML output, Quarto would load jQuery and RequireJS from another site.
-            if markup := "".join(output.get("data", {}).get("text/html", [])):
+            markup = html_of(output)
+            if markup:
                 output["data"] = {"text/markdown": code_block(markup, "{=html}").splitlines(keepends=True)}
     path.write_text(json.dumps(notebook), encoding="utf-8")
     named = re.search(r"output-file: ([\w.-]+)", text)  # nbdev drops the number from a chapter's name
-    return path.with_name(named[1] if named else f"{path.stem}.html").relative_to(STAGE).as_posix()
+    page = named[1] if named else f"{path.stem}.html"
+    return path.with_name(page).relative_to(STAGE).as_posix()
 
 
 def stage(downloads: Downloads) -> tuple[Reference, dict[str, str]]:
@@ -69,7 +77,8 @@ def stage(downloads: Downloads) -> tuple[Reference, dict[str, str]]:
         text = page.read_text(encoding="utf-8").replace("](../nbs/", "](../")
         page.write_text(text.replace("../docs/", "docs/"), encoding="utf-8")
     sources = {stage_notebook(path, downloads): path.relative_to(STAGE).as_posix() for path in notebooks}
-    return write_reference(ROOT / "compgen", STAGE / "api", mentioned_names(ROOT)), sources
+    reference = write_reference(ROOT / "compgen", STAGE / "api", mentioned_paths(ROOT))
+    return reference, sources
 
 
 def finish(reference: Reference, sources: dict[str, str], downloads: Downloads) -> None:
@@ -85,7 +94,7 @@ def finish(reference: Reference, sources: dict[str, str], downloads: Downloads) 
 def main() -> None:
     provide_quarto()
     provide_katex()
-    downloads = Downloads(find_repository(ROOT))
+    downloads = Downloads(find_repository(ROOT), on_colab=os.environ.get("COLAB_NOTEBOOKS") == "true")
     reference, sources = stage(downloads)
     subprocess.run(["quarto", "render", "--no-execute"], cwd=STAGE, check=True)
     finish(reference, sources, downloads)

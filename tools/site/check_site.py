@@ -4,7 +4,7 @@ import argparse
 import sys
 import tarfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,20 +19,24 @@ import compgen
 
 SITE = Path(__file__).resolve().parents[2] / "_docs"
 FIND_FAULTS = Path(__file__).with_name("site_faults.js").read_text(encoding="utf-8")
-SCREENS = (ViewportSize(width=1280, height=800), ViewportSize(width=390, height=844))
+DESKTOP = ViewportSize(width=1280, height=800)
+PHONE = ViewportSize(width=390, height=844)
 MINIMUM_SCALE = 0.69  # the figures' 10 point labels are then 10.5px high; nbs/styles.css allows 0.7
 SEARCHES = (("Perturb-and-MAP", "3_reorder/sampling.html"), ("load_run", "api/experiments.html"))
 SOLUTIONS_ON_PAGE = "xpath=//main//details[not(@class)]"  # XPath stays out of the interactive figures
 NEAR_THE_TOP = 3  # of the results, for a name of the front door
-CLICK_MILLISECONDS, SEARCH_MILLISECONDS = 10_000, 30_000
+CLICK_MILLISECONDS = 10_000
+SEARCH_MILLISECONDS = 30_000
+Fault = tuple[int, str]  # the width of the screen, and the cause
 
 
 def first_line(error: Error) -> str:
+    """Return a browser's error without its long log."""
     return error.message.partition("\n")[0]
 
 
 def watch_errors(page: Page) -> list[str]:
-    """A list that grows by each JavaScript error, each missing file, and each request to another site."""
+    """Return a list that grows by each JavaScript error, missing file and request to another site."""
     errors: list[str] = []
 
     def on_console(message: ConsoleMessage) -> None:
@@ -71,36 +75,42 @@ def solution_faults(page: Page) -> Iterator[str]:
             yield f"solution {number} does not open on a click"
 
 
-def page_faults(page: Page, name: str, thorough: bool) -> Iterator[tuple[int, str]]:
-    """(width, cause) for each fault. The page is loaded once, and then resized.
+def at(screen: ViewportSize, causes: Iterable[str]) -> list[Fault]:
+    """Pair each cause with the width of the screen."""
+    return [(screen["width"], cause) for cause in causes]
+
+
+def page_faults(page: Page, name: str, thorough: bool) -> Iterator[Fault]:
+    """Yield the faults of one page, which is loaded once and then resized.
 
     The keyboard, the menu and the dark are tried only if `thorough`.
     """
-    desktop, phone = SCREENS
-    page.set_viewport_size(desktop)
+    page.set_viewport_size(DESKTOP)
     page.emulate_media(media="screen", color_scheme="light")
     page.goto(name)
-    causes = [*(keyboard_faults(page) if thorough else ()), *faults_in(page, "code")]
-    yield from ((desktop["width"], cause) for cause in causes)
+    if thorough:
+        yield from at(DESKTOP, keyboard_faults(page))
+    yield from at(DESKTOP, faults_in(page, "code"))
     folded = page.evaluate_handle("[...document.querySelectorAll('main details:not([open], .code-fold)')]")
     page.evaluate("document.querySelectorAll('details.code-fold').forEach(code => { code.open = true })")
-    for screen in SCREENS:
+    for screen in (DESKTOP, PHONE):
         page.set_viewport_size(screen)
-        for cause in [*solution_faults(page), *page.evaluate(FIND_FAULTS, MINIMUM_SCALE)]:
-            yield screen["width"], cause
-        if thorough and screen is desktop:
+        yield from at(screen, solution_faults(page))
+        yield from at(screen, page.evaluate(FIND_FAULTS, MINIMUM_SCALE))
+        if thorough and screen is DESKTOP:
             choose_colours(page, dark=True)  # and the phone and the printer start from the dark
-            yield from ((screen["width"], cause) for cause in faults_in(page, "dark"))
+            yield from at(screen, faults_in(page, "dark"))
         folded.evaluate("all => all.forEach(details => { details.open = false })")
     page.mouse.move(0, 0)
-    causes = [*faults_in(page, "phone"), *(menu_faults(page) if thorough else ())]
-    yield from ((phone["width"], cause) for cause in causes)
-    yield from ((PAPER["width"], cause) for cause in print_faults(page))
+    yield from at(PHONE, faults_in(page, "phone"))
+    if thorough:
+        yield from at(PHONE, menu_faults(page))
+    yield from at(PAPER, print_faults(page))
 
 
-def ranking_faults(page: Page, names: Sequence[str]) -> Iterator[tuple[int, str]]:
+def ranking_faults(page: Page, names: Sequence[str]) -> Iterator[Fault]:
     """Search for each name, and look for its entry among the first results."""
-    page.set_viewport_size(SCREENS[0])
+    page.set_viewport_size(DESKTOP)
     page.goto("index.html")
     for name in names:
         page.locator("input.aa-Input:visible").fill(name, timeout=CLICK_MILLISECONDS)
@@ -108,7 +118,7 @@ def ranking_faults(page: Page, names: Sequence[str]) -> Iterator[tuple[int, str]
         results.first.wait_for(timeout=SEARCH_MILLISECONDS)
         addresses = results.evaluate_all("links => links.map(link => link.href)")[:NEAR_THE_TOP]
         if not any("/api/" in address and address.endswith(f".{name}") for address in addresses):
-            yield SCREENS[0]["width"], f"the entry of {name} is not among the first {NEAR_THE_TOP} results"
+            yield DESKTOP["width"], f"the entry of {name} is not among the first {NEAR_THE_TOP} results"
 
 
 def download_faults(site: Path) -> Iterator[str]:
@@ -128,13 +138,14 @@ def download_faults(site: Path) -> Iterator[str]:
             yield f"the download {path.name} has no install cell"
 
 
-def search_faults(page: Page, term: str, target: str) -> Iterator[tuple[int, str]]:
+def search_faults(page: Page, term: str, target: str) -> Iterator[Fault]:
     """Search from the front page as a reader would, and follow the result for `target`."""
-    for screen in SCREENS:
+    for screen in (DESKTOP, PHONE):
         page.set_viewport_size(screen)
         try:
             page.goto("index.html")
-            if (button := page.locator(".quarto-search-button")).is_visible():
+            button = page.locator(".quarto-search-button")
+            if button.is_visible():
                 button.click(timeout=CLICK_MILLISECONDS)
             page.locator("input.aa-Input:visible").fill(term, timeout=CLICK_MILLISECONDS)
             page.locator(f".aa-Item a[href*='{target}']:visible").first.click(timeout=SEARCH_MILLISECONDS)
@@ -143,7 +154,7 @@ def search_faults(page: Page, term: str, target: str) -> Iterator[tuple[int, str
             yield screen["width"], f"a search for {term!r} does not lead to {target}: {first_line(error)}"
 
 
-def report(name: str, faults: Iterator[tuple[int, str]], errors: list[str]) -> int:
+def report(name: str, faults: Iterable[Fault], errors: list[str]) -> int:
     """Run a check, print each cause once with the widths at which it shows, and count the causes."""
     widths: dict[str, set[int]] = defaultdict(set)
     try:
@@ -151,7 +162,10 @@ def report(name: str, faults: Iterator[tuple[int, str]], errors: list[str]) -> i
             widths[cause].add(width)
     except Error as error:
         errors.append(f"the check could not finish: {first_line(error)}")
-    lines = [f"{name} at {' and '.join(map(str, sorted(at)))}px: {cause}" for cause, at in widths.items()]
+    lines = []
+    for cause, found_at in widths.items():
+        where = " and ".join(str(width) for width in sorted(found_at))
+        lines.append(f"{name} at {where}px: {cause}")
     lines += [f"{name}: {error}" for error in dict.fromkeys(errors)]
     errors.clear()
     for line in lines:
@@ -161,7 +175,7 @@ def report(name: str, faults: Iterator[tuple[int, str]], errors: list[str]) -> i
 
 def check(site: Path, names: Sequence[str], searches: Sequence[tuple[str, str]]) -> int:
     """Print the faults of these pages, and count them."""
-    count = report("downloads", iter(()), list(download_faults(site)))
+    count = report("downloads", [], list(download_faults(site)))
     # The toolbox's many pages are alike, so one from each of its folders stands for the others.
     first_in_folder = {name.rpartition("/")[0]: name for name in reversed(names)}.values()
     with offline_page(site) as page:

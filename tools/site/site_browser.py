@@ -19,6 +19,8 @@ TIMEOUT_MILLISECONDS = 60_000
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
+    """Serves files without logging each request."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -42,7 +44,7 @@ def serve(site: Path) -> Iterator[str]:
 
 
 def launch(playwright: Playwright) -> Browser:
-    """The system's Chromium, or else Playwright's own."""
+    """Start the system's Chromium, or else Playwright's own."""
     path = shutil.which("chromium") or shutil.which("chromium-browser") or playwright.chromium.executable_path
     if not Path(path).exists():
         sys.exit(
@@ -54,7 +56,7 @@ def launch(playwright: Playwright) -> Browser:
 
 @contextmanager
 def offline_page(site: Path) -> Iterator[Page]:
-    """A blank page, whose `goto` takes paths within the site."""
+    """Open a blank page, whose `goto` takes paths within the site."""
     with serve(site) as address, sync_playwright() as playwright, closing(launch(playwright)) as browser:
         context = browser.new_context(base_url=address, reduced_motion="reduce", service_workers="block")
         context.set_default_timeout(TIMEOUT_MILLISECONDS)

@@ -6,9 +6,13 @@ import re
 import subprocess
 import tarfile
 import tempfile
+from configparser import ConfigParser
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
+SETTINGS = Path(__file__).resolve().parents[2] / "settings.ini"
 SOLUTIONS = "assignments/solutions"  # under nbs/; nothing in it is published
 SOLUTIONS_TESTS = "tests/test_assignments.py"  # which quote them, and cannot run without them
 NOTEBOOKS = "notebooks"  # the site's folder of downloads
@@ -17,33 +21,62 @@ ARCHIVE = "compgen.tar.gz"
 GITHUB_REMOTE = re.compile(r"(?:\w+://)?(?:[^@/]+@)?github\.com(?::\d+)?[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?")
 INSTALL_CELL = """\
 # Installs the library where it is missing, as on Colab.{hint}
+import importlib.metadata
 import importlib.util
 
-if importlib.util.find_spec("compgen") is None:
+from packaging.version import Version
+
+# A mere folder named compgen, such as the unpacked source, is found too, but has no origin.
+if getattr(importlib.util.find_spec("compgen"), "origin", None) is None:
+    # pip would replace an old torch by itself, and so break the packages that were built for it.
+    present = [name for name in ("torch", "torchvision", "torchaudio") if importlib.util.find_spec(name)]
+    if "torch" in present and Version(importlib.metadata.version("torch")) < Version("{oldest_torch}"):
+        raise RuntimeError(
+            "compgen needs torch {oldest_torch} or later, and nothing has been installed. "
+            f"Run `%pip install --upgrade {{' '.join(present)}}`, restart the kernel, and try again."
+        )
     %pip install --quiet "{requirement}"
     importlib.invalidate_caches()"""
 
 
+def library_requirements() -> list[Requirement]:
+    """Return what a plain install of the library requires."""
+    settings = ConfigParser()
+    settings.read(SETTINGS, encoding="utf-8")
+    return [Requirement(text) for text in settings["DEFAULT"]["requirements"].split()]
+
+
+def oldest_torch() -> str:
+    """Return the oldest version of torch that the library accepts."""
+    [torch] = [requirement for requirement in library_requirements() if requirement.name == "torch"]
+    [version] = [specifier.version for specifier in torch.specifier if specifier.operator == ">="]
+    return version
+
+
 def git(root: Path, *arguments: str) -> str:
-    """What git prints, or nothing if it fails."""
+    """Run git, and return what it prints, which is nothing if it fails."""
     return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, check=False).stdout
 
 
 def find_repository(root: Path) -> str:
-    """OWNER/NAME on GitHub, or nothing. Only that much of a remote is kept, since it may hold a password."""
-    address = git(root, "remote", "get-url", "origin").strip() if (root / ".git").exists() else ""
-    if name := os.environ.get("GITHUB_REPOSITORY"):
-        address = f"{os.environ.get('GITHUB_SERVER_URL', 'https://github.com')}/{name}"
-    return match[1] if (match := GITHUB_REMOTE.fullmatch(address)) else ""
+    """Return OWNER/NAME on GitHub, or nothing. The rest of a remote is dropped: it may hold a password."""
+    address = ""
+    if os.environ.get("GITHUB_REPOSITORY"):
+        server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")
+        address = f"{server}/{os.environ['GITHUB_REPOSITORY']}"
+    elif (root / ".git").exists():
+        address = git(root, "remote", "get-url", "origin").strip()
+    match = GITHUB_REMOTE.fullmatch(address)
+    return match[1] if match else ""
 
 
 def is_published(name: str) -> bool:
-    """Whether a file, named from the root of the repository, may be on the site."""
+    """Return whether a file, named from the root of the repository, may be on the site."""
     return not name.startswith((f"nbs/{SOLUTIONS}/", SOLUTIONS_TESTS)) and ".ipynb_checkpoints" not in name
 
 
 def source_files(root: Path) -> list[str]:
-    """What git tracks, and new notebooks and modules. Without a repository, all that git would not ignore."""
+    """List what git tracks, and new notebooks and modules; without a repository, all but ignored files."""
     new = ("ls-files", "-z", "--others", "--exclude-standard")
     if (root / ".git").exists():
         listed = git(root, "ls-files", "-z") + git(root, *new, "nbs", "compgen")
@@ -57,7 +90,7 @@ def source_files(root: Path) -> list[str]:
 
 
 def write_archive(root: Path, target: Path) -> None:
-    """The source without the assignments' solutions, as `pip install` takes it and `make` works in it."""
+    """Pack the source without the assignments' solutions, so that `pip install` and `make` work on it."""
 
     def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
@@ -69,60 +102,71 @@ def write_archive(root: Path, target: Path) -> None:
 
 @dataclass(frozen=True)
 class Downloads:
+    """The downloads of a site, and the links to them."""
+
     repository: str  # OWNER/NAME on GitHub, or empty
+    on_colab: bool = False  # whether the workflow keeps the branch that Colab reads
 
     @property
     def address(self) -> str:
+        """The repository's address, or an empty string."""
         return f"https://github.com/{self.repository}" if self.repository else ""
 
     def requirement(self, extras: str = "") -> str:
-        """What `pip install` takes. Never the bare name, which is not ours on PyPI."""
+        """Return what `pip install` takes. That is never the bare name, which is not ours on PyPI."""
         return f"compgen{extras} @ git+{self.address}" if self.repository else f"./{ARCHIVE}{extras}"
 
     def install_text(self) -> str:
-        """How to install, as the front page says it."""
+        """Return the front page's Markdown on how to install."""
+        opening = "With Python 3.11 or later"
         if self.repository:
-            opening = "With Python 3.11 or later"
-            return f"{opening}:\n\n```sh\npip install git+{self.address}\n```"
-        opening = (
-            f"With Python 3.11 or later, [download the source]({ARCHIVE}), and in the folder that holds it"
-        )
-        return f"{opening}:\n\n```sh\npip install {self.requirement()}\n```"
+            target = f"git+{self.address}"
+        else:
+            opening += f", [download the source]({ARCHIVE}), and in the folder that holds it"
+            target = self.requirement()
+        return f"{opening}:\n\n```sh\npip install {target}\n```"
 
     def links(self, notebook: str, to_root: str) -> str:
-        """The row of links under the title of a page. `notebook` is its path under nbs/."""
+        """Return the row of links under the title of a page. `notebook` is its path under nbs/."""
         links = [f'<a href="{to_root}{NOTEBOOKS}/{notebook}" download>Download this notebook</a>']
-        if self.repository:
+        if self.repository and self.on_colab:
             colab = f"https://colab.research.google.com/github/{self.repository}/blob/{BRANCH}/{notebook}"
-            links += [
-                f'<a href="{colab}">Open in Colab</a>',
-                f'<a href="{self.address}/blob/HEAD/nbs/{notebook}">View on GitHub</a>',
-            ]
+            links.append(f'<a href="{colab}">Open in Colab</a>')
+        if self.repository:
+            links.append(f'<a href="{self.address}/blob/HEAD/nbs/{notebook}">View on GitHub</a>')
         links.append(f'<a href="{to_root}{ARCHIVE}" download>All the source</a>')
         return f'<nav class="downloads" aria-label="Get the code">{" ".join(links)}</nav>'
 
-    def standalone(self, text: str) -> str:
-        """A notebook with a cell that installs the library, ahead of its first code."""
-        notebook = json.loads(text)
-        cells = notebook["cells"]
-        code = [place for place, cell in enumerate(cells) if cell["cell_type"] == "code"]
-        for place in code:
-            source = "".join(cells[place]["source"])
-            cells[place]["source"] = source.replace('REPOSITORY = ""', f'REPOSITORY = "{self.address}"')
+    def install_code(self, extras: str = "") -> str:
+        """Return the code of the cell that installs the library, with `extras` such as `[pretrained]`."""
         hint = "" if self.repository else f"\n# First put {ARCHIVE}, from the site, beside this notebook."
-        requirement = self.requirement("[pretrained]" if "`pretrained` extra" in text else "")
-        source = INSTALL_CELL.format(hint=hint, requirement=requirement)
-        install = {"cell_type": "code", "id": "install", "metadata": {}, "source": source}
-        if code:
-            cells.insert(code[0], install | {"execution_count": None, "outputs": []})
+        return INSTALL_CELL.format(
+            hint=hint, requirement=self.requirement(extras), oldest_torch=oldest_torch()
+        )
+
+    def standalone(self, text: str) -> str:
+        """Return a notebook's text with a cell that installs the library, ahead of its first code."""
+        notebook = json.loads(text)
+        kinds = [cell["cell_type"] for cell in notebook["cells"]]
+        if "code" in kinds:
+            extras = "[pretrained]" if "`pretrained` extra" in text else ""
+            install: dict[str, object] = {
+                "cell_type": "code",
+                "id": "install",
+                "metadata": {},
+                "source": self.install_code(extras),
+                "execution_count": None,
+                "outputs": [],
+            }
+            notebook["cells"].insert(kinds.index("code"), install)
         return json.dumps(notebook, indent=1, ensure_ascii=False) + "\n"
 
     def write(self, root: Path, site: Path) -> None:
+        """Write the archive and every notebook of the repository at `root` into the site."""
         write_archive(root, site / ARCHIVE)
         for name in source_files(root):
             if name.startswith("nbs/") and name.endswith(".ipynb"):
+                text = (root / name).read_text(encoding="utf-8")
                 target = site / NOTEBOOKS / name.removeprefix("nbs/")
                 target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_text(
-                    self.standalone((root / name).read_text(encoding="utf-8")), encoding="utf-8"
-                )
+                target.write_text(self.standalone(text), encoding="utf-8")

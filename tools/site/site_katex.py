@@ -18,9 +18,12 @@ QUARTOS_ADDRESS = re.compile(r'(?<=")https://[\w./-]+/katex@[\w.]+/dist/')
 
 
 def provide_katex() -> None:
+    """Fetch KaTeX into .tools, unless it is there, and verify its checksum."""
     if PACKAGE.exists():
         return
-    npm = shutil.which("npm") or sys.exit("`make book` needs npm, to fetch KaTeX once. Install Node.js.")
+    npm = shutil.which("npm")
+    if not npm:
+        sys.exit("`make book` needs npm, to fetch KaTeX once. Install Node.js.")
     PACKAGE.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=PACKAGE.parent) as scratch:
         command = [npm, "pack", "--loglevel=error", f"katex@{VERSION}"]
@@ -35,10 +38,12 @@ def provide_katex() -> None:
 
 
 def copy_katex(site: Path) -> None:
+    """Copy the files that pages load, and the licence, into the site."""
     shutil.copytree(PACKAGE / "dist" / "fonts", site / IN_SITE / "fonts")
     for name in ("dist/katex.min.js", "dist/katex.min.css", "LICENSE"):
         shutil.copy(PACKAGE / name, site / IN_SITE)
 
 
 def with_own_katex(page: str, to_root: str) -> str:
+    """Return a page that loads the site's copy of KaTeX, in place of the one that Quarto names."""
     return QUARTOS_ADDRESS.sub(to_root + IN_SITE, page)

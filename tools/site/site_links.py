@@ -27,11 +27,22 @@ class Page(HTMLParser):
 
 
 def page_names(site: Path) -> list[str]:
+    """List the paths of the site's pages, relative to its root."""
     return sorted(path.relative_to(site).as_posix() for path in site.rglob("*.html"))
 
 
+def target_of(path: str, page: str, files: set[str]) -> str:
+    """Return the file of the site that a link's path leads to from a page. A folder means its index."""
+    if not path:
+        return page
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(page), unquote(path)))
+    if target in files:
+        return target
+    return posixpath.normpath(posixpath.join(target, "index.html"))
+
+
 def dead_links(site: Path) -> Iterator[tuple[str, str]]:
-    """(page, cause) for each dead link. Links to other sites are not followed."""
+    """Yield (page, cause) for each dead link. Links to other sites are not followed."""
     pages = {name: Page((site / name).read_text(encoding="utf-8")) for name in page_names(site)}
     files = {path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()}
     for name, page in pages.items():
@@ -39,10 +50,7 @@ def dead_links(site: Path) -> Iterator[tuple[str, str]]:
             address = urlsplit(link)
             if address.scheme or address.netloc:
                 continue
-            target = posixpath.join(posixpath.dirname(name), unquote(address.path)) if address.path else name
-            if posixpath.normpath(target) not in files:
-                target = posixpath.join(target, "index.html")
-            target = posixpath.normpath(target)
+            target = target_of(address.path, name, files)
             if address.path.startswith("/"):
                 yield name, f"dead link {link}: it starts with /, but the site may be published in a folder"
             elif target not in files:

@@ -8,7 +8,6 @@ import ast
 import html
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
 
 Place = tuple[int, int, str]  # a name's line from 1, the column of its first byte, and the name
 TAG = re.compile(r"(<[^>]*>)")
@@ -18,10 +17,20 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def text_of(markup: str) -> str:
+    """Return the text of some HTML, without its tags."""
     return html.unescape(TAG.sub("", markup))
 
 
+def offset_of(code: str, line: int, column: int) -> int:
+    """Return the number of characters before a place, whose column `ast` counts in bytes."""
+    lines = code.split("\n")
+    in_earlier_lines = sum(len(text) + 1 for text in lines[: line - 1])
+    in_this_line = len(lines[line - 1].encode()[:column].decode(errors="ignore"))
+    return in_earlier_lines + in_this_line
+
+
 def local_names(node: ast.AST) -> Iterator[str]:
+    """Yield the names that a function or a comprehension binds."""
     for inner in ast.walk(node):
         if isinstance(inner, ast.arg):
             yield inner.arg
@@ -40,21 +49,27 @@ class Linker:
         self.scope = {"compgen": "compgen"}
 
     def home(self, path: str) -> str:
-        """`compgen.fit` is described where it is defined, and so is whatever a subpackage offers."""
+        """Return where a name is defined, if a package only offers it, as with `compgen.fit`."""
         package, _, name = path.rpartition(".")
         offered = self.front_door.get(name, "")
         return offered if package and offered.startswith(f"{package}.") else path
 
     def meaning(self, node: ast.expr, scope: dict[str, str]) -> str:
-        if isinstance(node, ast.Attribute) and (owner := self.meaning(node.value, scope)):
-            return self.home(f"{owner}.{node.attr}")
-        return scope.get(node.id, "") if isinstance(node, ast.Name) else ""
+        """Return the dotted path that an expression stands for, or an empty string."""
+        if isinstance(node, ast.Name):
+            return scope.get(node.id, "")
+        if isinstance(node, ast.Attribute):
+            owner = self.meaning(node.value, scope)
+            if owner:
+                return self.home(f"{owner}.{node.attr}")
+        return ""
 
     def uses(self, node: ast.AST, scope: dict[str, str], module: str) -> Iterator[tuple[Place, str]]:
-        """Each name with its dotted path. `scope` follows along; `module` is where definitions go."""
+        """Yield each name with its dotted path, and keep `scope` current. Definitions go to `module`."""
         if isinstance(node, ast.ImportFrom):
             for alias in node.names:
-                path = scope[alias.asname or alias.name] = self.home(f"{node.module}.{alias.name}")
+                path = self.home(f"{node.module}.{alias.name}")
+                scope[alias.asname or alias.name] = path
                 yield (alias.lineno, alias.col_offset, alias.name), path
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             scope.pop(node.id, None)
@@ -65,7 +80,8 @@ class Linker:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             scope[node.name] = f"{module}.{node.name}" if module else ""
         if isinstance(node, Function | Comprehension):
-            scope, module = scope | dict.fromkeys(local_names(node), ""), ""
+            scope = scope | dict.fromkeys(local_names(node), "")
+            module = ""
         elif isinstance(node, ast.ClassDef):
             for base in node.bases:
                 yield from self.uses(base, scope, "")
@@ -73,23 +89,29 @@ class Linker:
                 yield from self.uses(statement, dict(scope), "")
             return
         children = list(ast.iter_child_nodes(node))
-        for child in reversed(children) if isinstance(node, ast.Assign) else children:
+        if isinstance(node, ast.Assign):
+            children.reverse()  # the value is computed before the name is bound
+        for child in children:
             yield from self.uses(child, scope, module)
 
     def places(self, code: str, module: str) -> Iterator[tuple[Place, str]]:
-        lines, scope, shift = code.split("\n"), self.scope, 0
+        """Yield the place and the dotted path of each name in a block of code, or in a `>>>` example."""
+        lines = code.split("\n")
+        scope = self.scope
+        indent = 0
         if code.startswith(">>>"):
-            lines = [line[4:] if PROMPT.match(line) else "" for line in lines]
-            scope, shift = scope | self.front_door, 4
+            indent = len(">>> ")
+            lines = [line[indent:] if PROMPT.match(line) else "" for line in lines]
+            scope = scope | self.front_door
         try:
             tree = ast.parse("\n".join(lines))
         except SyntaxError:
             return
         for (line, column, name), path in self.uses(tree, scope, module):
-            yield (line, column + shift, name), path
+            yield (line, column + indent, name), path
 
     def types(self, signature: str) -> Iterator[tuple[Place, str]]:
-        """The classes that a signature names, where only one entry has that name."""
+        """Yield the classes that a signature names, where only one entry has that name."""
         for number, line in enumerate(signature.split("\n"), 1):
             for word in re.finditer(r"(?<=[ \[(])(?<!class )[A-Z]\w+", line):
                 paths = [path for path in self.addresses if path.endswith(f".{word[0]}")]
@@ -97,32 +119,37 @@ class Linker:
                     yield (number, len(line[: word.start()].encode()), word[0]), paths[0]
 
     def anchor(self, path: str, label: str) -> str:
+        """Return a link to the entry of a dotted path."""
         # A page has hundreds of these, and the keyboard should not have to stop at each.
         return f'<a class="reference" href="{self.addresses[path]}" tabindex="-1">{label}</a>'
 
     def block(self, markup: str, module: str = "", signature: bool = False) -> str:
-        """Highlighted code with links. `module` is the one that the code is exported to, if any."""
+        """Add links to highlighted code. `module` is the one that the code is exported to, if any."""
         code = text_of(markup)
-        lines = code.split("\n")
-        starts = [0, *accumulate(len(line) + 1 for line in lines)]
-        found = {
-            starts[line - 1] + len(lines[line - 1].encode()[:column].decode(errors="ignore")): (name, path)
-            for (line, column, name), path in (self.types(code) if signature else self.places(code, module))
-            if path in self.addresses
-        }
-        parts, offset = TAG.split(markup), 0
-        for number in range(0, len(parts), 2):
-            words = re.split(r"(\w+)", html.unescape(parts[number]))
-            parts[number] = ""
-            for word in words:
-                name, path = found.get(offset, (None, ""))
-                parts[number] += self.anchor(path, word) if word == name else html.escape(word, quote=False)
+        names = self.types(code) if signature else self.places(code, module)
+        links = {}  # by the offset of a name in the code
+        for (line, column, name), path in names:
+            if path in self.addresses:
+                links[offset_of(code, line, column)] = (name, path)
+        pieces = []
+        offset = 0
+        for part in TAG.split(markup):
+            if TAG.fullmatch(part):
+                pieces.append(part)
+                continue
+            for word in re.split(r"(\w+)", html.unescape(part)):
+                if offset in links and links[offset][0] == word:
+                    pieces.append(self.anchor(links[offset][1], word))
+                else:
+                    pieces.append(html.escape(word, quote=False))
                 offset += len(word)
-        return "".join(parts)
+        return "".join(pieces)
 
     def mention(self, markup: str) -> str:
-        """A code span in the prose, as a link if it is one name. `run` alone may be a command or a word."""
+        """Return a code span of the prose, as a link if it is one name of the library."""
         name = text_of(markup).removesuffix("()")
-        path = self.home(name) if "." in name else self.scope.get(name) or self.front_door.get(name, "")
-        is_plain_word = name.isalpha() and name.islower()
-        return self.anchor(path, markup) if path in self.addresses and not is_plain_word else markup
+        if name.isalpha() and name.islower():  # `run` alone may be a command or a word
+            return markup
+        in_scope = self.scope.get(name) or self.front_door.get(name, "")
+        path = self.home(name) if "." in name else in_scope
+        return self.anchor(path, markup) if path in self.addresses else markup

@@ -32,22 +32,25 @@ SPAN_OR_OTHER = re.compile(r"(?s)<(a|h\d|pre|script|summary|svg)\b.*?</\1>|(?P<s
 
 
 def replace_once(page: str, pattern: str, replacement: str) -> str:
-    """Put `replacement`, in which {} stands for what matched. A change in Quarto's markup stops the build."""
-    if not (match := re.search(pattern, page, re.DOTALL)):
+    """Replace the first match, for which {} stands. A change in Quarto's markup stops the build."""
+    match = re.search(pattern, page, re.DOTALL)
+    if not match:
         raise SystemExit(f"Quarto wrote a page without {pattern}. Adapt site_pages.py to its version.")
     return page[: match.start()] + replacement.replace("{}", match[0], 1) + page[match.end() :]
 
 
 def exported_cells(notebook: Path) -> dict[str, str]:
-    """The module that each of the library's cells goes to, by the cell's id."""
+    """Return the module that each of the library's cells goes to, by the cell's id."""
     cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
     sources = {cell["id"]: "".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"}
     default = re.findall(r"(?m)^#\| default_exp (\S+)", "\n".join(sources.values()))
-    return {
-        name: f"compgen.{match[1] or default[0]}".removesuffix(".__init__")
-        for name, source in sources.items()
-        if (match := re.search(r"(?m)^#\| exports *(\S*)$", source))
-    }
+    modules = {}
+    for cell_id, source in sources.items():
+        exports = re.search(r"(?m)^#\| exports *(\S*)$", source)
+        if exports:
+            module = exports[1] or default[0]
+            modules[cell_id] = f"compgen.{module}".removesuffix(".__init__")
+    return modules
 
 
 def link_code(text: str, linker: Linker, modules: dict[str, str], is_reference: bool) -> str:
@@ -57,9 +60,9 @@ def link_code(text: str, linker: Linker, modules: dict[str, str], is_reference: 
     def change(match: re.Match[str]) -> str:
         nonlocal module
         if match["code"] is not None:
-            code, goes_to = match["code"], module if "cell-code" in match["kind"] else ""
+            goes_to = module if "cell-code" in match["kind"] else ""
             is_signature = is_reference and "example" not in match["opening"]
-            return match["opening"] + linker.block(code, goes_to, is_signature)
+            return match["opening"] + linker.block(match["code"], goes_to, is_signature)
         module = modules.get(match["id"], "")
         if not module or FOLDED_IMPORTS.match(text, match.end()):
             return match["cell"]
@@ -71,14 +74,16 @@ def link_code(text: str, linker: Linker, modules: dict[str, str], is_reference: 
 
 
 def list_of_sections(page: str) -> str:
-    """The margin's table of contents again, folded, for screens that have no margin."""
-    if not (contents := re.search(r'(?s)<nav id="TOC".*?(<ul.*?)</nav>', page)):
+    """Return the margin's table of contents again, folded, for screens that have no margin."""
+    contents = re.search(r'(?s)<nav id="TOC".*?(<ul.*?)</nav>', page)
+    if not contents:
         return ""
     items = re.sub(r' (id|class|data-[\w-]+)="(?!kind")[^"]*"', "", contents[1])
     return f'<details class="sections"><summary>On this page</summary>{items}</details>'
 
 
 def with_aids(page: str, under_title: str) -> str:
+    """Return a page with a skip link, with `under_title` in place, and ready to be printed."""
     page = replace_once(page, r"<body[^>]*>", "{}\n" + SKIP_LINK)
     page = replace_once(page, r"<main\b", '{} tabindex="-1"')
     page = replace_once(page, r'<header id="title-block-header".*?</header>', "{}\n" + under_title)
@@ -90,21 +95,25 @@ def with_aids(page: str, under_title: str) -> str:
 def finish_pages(site: Path, reference: Reference, sources: dict[str, str], downloads: Downloads) -> None:
     """Rewrite every page. `sources` gives the notebook of each page that has one."""
     for name in page_names(site):
-        page, to_root = (site / name).read_text(encoding="utf-8"), "../" * name.count("/")
+        page = (site / name).read_text(encoding="utf-8")
+        to_root = "../" * name.count("/")
+        modules = {}
+        links = ""
+        if name in sources:
+            modules = exported_cells(site / NOTEBOOKS / sources[name])
+            links = downloads.links(sources[name], to_root)
         addresses = {path: f"{to_root}api/{part}.html#{path}" for path, part in reference.page_of.items()}
-        modules = exported_cells(site / NOTEBOOKS / sources[name]) if name in sources else {}
-        start, end = page.index("<main"), page.rindex("</main>")
         linker = Linker(addresses, reference.entry_points)
-        page = (
-            page[:start] + link_code(page[start:end], linker, modules, name.startswith("api/")) + page[end:]
-        )
-        links = downloads.links(sources[name], to_root) if name in sources else ""
-        page = with_aids(with_own_katex(page, to_root), links + list_of_sections(page))
+        start = page.index("<main")
+        end = page.rindex("</main>")
+        linked = link_code(page[start:end], linker, modules, is_reference=name.startswith("api/"))
+        page = with_own_katex(page[:start] + linked + page[end:], to_root)
+        page = with_aids(page, links + list_of_sections(page))
         (site / name).write_text(page, encoding="utf-8")
 
 
 def add_front_door_to_search(site: Path, reference: Reference) -> None:
-    """Quarto indexes whole sections. A record with just the name for its title outranks them all."""
+    """Add a search record for each name of the front door, which outranks Quarto's whole sections."""
     records = json.loads((site / "search.json").read_text(encoding="utf-8"))
     for path in reference.entry_points:
         entry = reference.entries[path]

@@ -6,11 +6,12 @@ from pathlib import Path
 from playwright.sync_api import Page, ViewportSize
 
 FIND_FAULTS = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-PAPER = ViewportSize(width=658, height=970)  # A4 within the margins of tools/site/build_pdf.py
+PAPER = ViewportSize(width=658, height=970)  # A4 within the margins of print_book.css
 WAIT_MILLISECONDS = 10_000
 
 
 def faults_in(page: Page, way: str) -> list[str]:
+    """Run one of the checks of site_reading.js on the open page, and return its faults."""
     return list(page.evaluate(FIND_FAULTS, way))
 
 
@@ -25,7 +26,9 @@ def keyboard_faults(page: Page) -> Iterator[str]:
     """On a page that has just loaded, Tab and Enter must reach the text."""
     page.keyboard.press("Tab")
     box = page.evaluate("document.activeElement.getBoundingClientRect().toJSON()")
-    if not page.evaluate("document.activeElement.hash?.length > 1") or box["top"] < 0 or not box["height"]:
+    is_anchor_link = page.evaluate("document.activeElement.hash?.length > 1")
+    is_visible = box["top"] >= 0 and box["height"] > 0
+    if not (is_anchor_link and is_visible):
         yield "the first Tab does not show a link that skips to the text"
         return
     page.keyboard.press("Enter")
@@ -35,6 +38,7 @@ def keyboard_faults(page: Page) -> Iterator[str]:
 
 
 def menu_faults(page: Page) -> Iterator[str]:
+    """Open the phone's menu, yield its faults, and close it."""
     button = page.locator(".quarto-btn-toggle")
     page.evaluate("scrollTo(0, 0)")
     button.click(timeout=WAIT_MILLISECONDS)
@@ -45,6 +49,7 @@ def menu_faults(page: Page) -> Iterator[str]:
 
 
 def print_faults(page: Page) -> list[str]:
+    """Return the faults that the open page would have on paper."""
     page.set_viewport_size(PAPER)
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
@@ -56,7 +61,7 @@ def print_faults(page: Page) -> list[str]:
 
 
 def choose_colours(page: Page, dark: bool) -> None:
-    """As the reader's system would."""
+    """Ask for dark or light pages, as the reader's system would."""
     page.emulate_media(color_scheme="dark" if dark else "light")
     page.evaluate("new Promise(requestAnimationFrame)")
     settle(page)
