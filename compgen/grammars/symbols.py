@@ -166,8 +166,7 @@ class RuleTable:
     def usable(self, source: Integers, target: Integers | None = None) -> Integers:
         """The numbers of the rules whose words all occur in an encoded source, and target if one is given."""
         code_count = self._unknown + 1
-        rules: Integers = self._all_rules
-        rules = _rules_within(rules, self.source_symbols, self.source_starts, source, code_count)
+        rules = _rules_within(self._all_rules, self.source_symbols, self.source_starts, source, code_count)
         if target is not None:
             rules = _rules_within(rules, self.target_symbols, self.target_starts, target, code_count)
-        return rules
+        return np.asarray(rules)
