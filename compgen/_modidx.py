@@ -3320,6 +3320,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'compgen/tasks/geoquery.py'),
                                         'compgen.tasks.geoquery.GeoQuery.files': ( 'toolbox/tasks/geoquery.html#geoquery.files',
                                                                                    'compgen/tasks/geoquery.py'),
+                                        'compgen.tasks.geoquery.GeoQuery.further_scores': ( 'toolbox/tasks/geoquery.html#geoquery.further_scores',
+                                                                                            'compgen/tasks/geoquery.py'),
                                         'compgen.tasks.geoquery.GeoQuery.read': ( 'toolbox/tasks/geoquery.html#geoquery.read',
                                                                                   'compgen/tasks/geoquery.py'),
                                         'compgen.tasks.geoquery.GeoQuery.template_of': ( 'toolbox/tasks/geoquery.html#geoquery.template_of',

@@ -177,17 +177,26 @@ def test_samples_are_trained_on_and_counted(cli, robot, tmp_path, monkeypatch):
     samples, test = json.loads((tmp_path / "500/samples.json").read_text()), scores[500]["metrics"]["test"]
     spell = load_run(tmp_path / "500").vocabulary.decode
     untaught, taught = ([list(map(spell, pair)) for pair in call.args[1]] for call in train.call_args_list)
-    assert taught == untaught + samples and ["dax twice", "DAX DAX"] in samples
-    assert not {source for source, _ in samples} & {source for source, _ in TRAIN}
-    assert (test["sampled_rows"], test["unsampled"]["n"]) == (2, 2)
+    assert taught == untaught + samples and ["hop after dax", "DAX HOP"] in samples
+    assert not {source for source, _ in samples} & {source for source, _ in TRAIN + TEST}
+    assert (test["sampled_rows"], scores[500]["samples"]) == (0, len(samples))
     assert scores[500]["checksums"] == scores[0]["checksums"]
 
     outcome = cli("augment", robot, "--samples", 500, "--out", tmp_path / "more", "--json")
-    assert json.loads(outcome.out)["test"] == {"rows": 4, "sampled": 2}
+    assert json.loads(outcome.out)["train"] == {"rows": len(TRAIN) + len(samples), "sampled": len(samples)}
     written = make_plan(tmp_path / "more", "lstm").splits["train"]
     assert [[row.source, row.target] for row in written] == [*map(list, TRAIN), *samples]
     assert_refused(cli("augment", robot, "--out", tmp_path / "more"), "choose another --out")
     assert_refused(cli("augment", robot, "--samples", 0, "--out", tmp_path / "none"), "samples must be")
+
+
+def test_a_split_that_is_added_after_the_samples_were_drawn_is_also_scored_without_them(robot, tmp_path):
+    run(robot, "lstm", "smoke", out=tmp_path / "run", overrides={"grammar_samples": 500})
+    (robot / "gen.tsv").write_text("hop after dax\tDAX HOP\nafter\tX\ntwice\tY\n")
+    gen = run(robot, "lstm", "smoke", out=tmp_path / "run", overrides={"grammar_samples": 500})["metrics"][
+        "gen"
+    ]
+    assert (gen["sampled_rows"], gen["unsampled"]["n"]) == (1, 2)
 
 
 def test_augment_keeps_the_tasks_tokens_and_metrics(cli, robot, tmp_path):

@@ -129,3 +129,15 @@ def test_gold_links_point_at_the_names_that_a_program_copies():
             checked += 1
             assert words[links[-1]] == tokens[-1]
     assert checked > 200
+
+
+@needs(geoquery.FILES)
+@pytest.mark.parametrize(("division", "untuned"), [("iid", 93), ("length", 89)])
+def test_geoquery_is_also_scored_on_the_questions_that_no_setting_was_chosen_on(division, untuned):
+    folds = get_task("geoquery/en/fold0")
+    tuned_on = {example.source for split in folds.splits for example in folds.load(split)}
+    task = get_task(f"geoquery/en/{division}")
+    outputs = [example.target if example.source in tuned_on else "" for example in task.load("test")]
+    scores = task.score("test", outputs)
+    assert scores["untuned"] == {"n": untuned, "exact_match": 0}
+    assert scores["exact_match"] == pytest.approx(100 * (280 - untuned) / 280)

@@ -27,7 +27,7 @@ def augment_task(
 ) -> dict[str, dict[str, int]]:
     """Write the task to the folder `out`, with the new examples among this many draws from its grammar.
 
-    Returns the number of rows in each split, and how many of them have the source of a sample.
+    Returns the number of rows in each split, and how many of them are samples.
     """
     require(0 < samples <= MOST_SAMPLES, f"samples must be from 1 to {MOST_SAMPLES:,}, not {samples}")
     plan = make_plan(task, GRAMMAR, seed=seed, overrides={"tokens": "words", "target_tokens": "same"})
@@ -45,8 +45,6 @@ def augment_task(
         options["metrics"] = list(plan.task.metric_names)
     write_task(out, splits, options)
 
-    sampled = {example.source for example in new}
-    return {
-        split: {"rows": len(examples), "sampled": sum(example.source in sampled for example in examples)}
-        for split, examples in splits.items()
-    }
+    counts = {split: {"rows": len(examples), "sampled": 0} for split, examples in splits.items()}
+    counts["train"]["sampled"] = len(new)
+    return counts

@@ -18,15 +18,15 @@ from ..inference.settings import target_refusal
 from ..models.vocabulary import Vocabulary
 from ..registry import MODELS
 from ..tasks.base import Example, Task
-from ..tasks.metrics import tidy_text
+from ..tasks.metrics import METRICS, tidy_text
 
 Splits = Mapping[str, Sequence[Example]]
 
 # %% ../../nbs/toolbox/experiments/checks.ipynb #1d8a9a03
 def check_metrics(recipe: Recipe, task: Task, splits: Splits) -> None:
     """Refuse a metric that cannot score the splits, and a `select_by` that the task cannot serve."""
-    for examples in splits.values():
-        task.check_metrics(task.metric_names, examples)
+    for examples in splits.values():  # a sample of train is scored too
+        task.check_metrics([name for name in task.metric_names if name in METRICS], examples)
     name = recipe.training.select_by
     if name == "none":
         return

@@ -102,11 +102,11 @@ def _scores(
 def _scores_without_samples(
     plan: Plan, samples: Sequence[Example], examples: Sequence[Example], outputs: Sequence[str]
 ) -> Metrics:
-    """How many examples have the source of a sample, and the scores of the others."""
+    """How many examples have the source of a sample and, if some have, the scores of the others."""
     sampled = {sample.source for sample in samples}
     others = [index for index, row in enumerate(examples) if plan.tokens.of_source(row.source) not in sampled]
     scores: Metrics = {"sampled_rows": len(examples) - len(others)}
-    if others:
+    if 0 < len(others) < len(examples):
         scores["unsampled"] = plan.task.metrics(
             [examples[index] for index in others], [outputs[index] for index in others]
         )

@@ -14,18 +14,24 @@ from ..models.learner import Learner
 from ..run_files import RunFolder
 from ..storage import read_json, write_json
 from ..tasks.base import Example
+from ..tasks.metrics import tidy_text
 
 # %% ../../nbs/toolbox/experiments/samples.ipynb #5d452152
 def draw_samples(plan: Plan, learner: Learner, count: int) -> list[Example]:
     """The new examples among `count` draws from the learner, in tokens, as far as the plan's model can take them."""
-    known = {example.source for example in plan.training_examples()}
-    longest = max(len(source.split()) for source in known)
+    longest = max(len(example.source.split()) for example in plan.training_examples())
+    known = {
+        tidy_text(plan.tokens.of_source(example.source))
+        for examples in plan.splits.values()
+        for example in examples
+    }
     samples = []
     for source, target in learner.samples(count, plan.seed, longest):
         source_length = len(source.split())
         target_length = len(target.split())
         can_be_written = 0 < target_length < plan.recipe.decoding.output_limit(source_length)
-        if source not in known and can_be_written and not plan.recipe.refusal(source_length, target_length):
+        is_refused = plan.recipe.refusal(source_length, target_length)
+        if tidy_text(source) not in known and can_be_written and not is_refused:
             samples.append(Example(source, target, "sampled"))
     return samples
 

@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .base import Example, Task
+from .base import Example, Metrics, Task
 from .downloads import RemoteFile
 from .lines import read_lines
 
@@ -93,6 +93,8 @@ class GeoQuery(Task):
 
     def files(self) -> list[RemoteFile]:
         files = [self._split_file(split) for split in self.splits]
+        if self.division != "template":
+            files += [FILES["template_train"], FILES["template_dev"]]
         if self.language != "en":
             files += [FILES["en"], FILES[self.language]]
         return files
@@ -112,6 +114,24 @@ class GeoQuery(Task):
         corpus = read_corpus(self.language)
         numbered = zip(question_numbers(examples, split), examples, strict=True)
         return [Example(corpus[number].source, example.target) for number, example in numbered]
+
+    def further_scores(
+        self, examples: Sequence[Example], predictions: Sequence[str], correct: Sequence[bool]
+    ) -> Metrics:
+        """Return `untuned`: the exact match on the questions that played no part in choosing our settings.
+
+        Those were chosen on the template split's `train` and `dev`, which the other two splits cut across.
+        """
+        scores = super().further_scores(examples, predictions, correct)
+        if self.division == "template":
+            return scores
+        template = GeoQuery(self.language, "template")
+        tuned_on = {example.source for example in template.read("train") + template.read("dev")}
+        pairs = zip(examples, correct, strict=True)
+        untuned = [is_correct for example, is_correct in pairs if example.source not in tuned_on]
+        if untuned:
+            scores["untuned"] = {"n": len(untuned), "exact_match": 100 * sum(untuned) / len(untuned)}
+        return scores
 
     def template_of(self, target: str) -> str:
         return re.sub(f"{_CITY_NAME}|{_OTHER_NAME}", " _", target)
