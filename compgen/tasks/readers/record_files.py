@@ -100,6 +100,13 @@ def _records_in(value: Any) -> list[Any]:
     return _from_columns(lists)
 
 
+def _drained(records: list[Any]) -> Iterator[Any]:
+    """Yield the records in order, and let go of each, so that they and their examples are not all held at once."""
+    records.reverse()
+    while records:
+        yield records.pop()
+
+
 def _json_records(path: Path, encoding: str = "", one_a_line: bool = False) -> Records:
     """Return the records of a `.json` file, or with `one_a_line` those of a JSON Lines file."""
     text = read_text(path, encoding)
@@ -114,7 +121,7 @@ def _json_records(path: Path, encoding: str = "", one_a_line: bool = False) -> R
             with errors_at(path):
                 records = _records_in(value)
             check_row_count(len(records), str(path))
-            return Records(f"{path}, record ", enumerate(records, 1))
+            return Records(f"{path}, record ", enumerate(_drained(records), 1))
     return Records(f"{path}:", _json_lines(split_lines(text, str(path)), path))
 
 # %% ../../../nbs/toolbox/tasks/readers/record_files.ipynb #a1816667
