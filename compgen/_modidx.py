@@ -3623,6 +3623,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                            'compgen/tasks/readers/record_files.py'),
                                                     'compgen.tasks.readers.record_files._arrow_rows': ( 'toolbox/tasks/readers/record_files.html#_arrow_rows',
                                                                                                         'compgen/tasks/readers/record_files.py'),
+                                                    'compgen.tasks.readers.record_files._drained': ( 'toolbox/tasks/readers/record_files.html#_drained',
+                                                                                                     'compgen/tasks/readers/record_files.py'),
                                                     'compgen.tasks.readers.record_files._from_columns': ( 'toolbox/tasks/readers/record_files.html#_from_columns',
                                                                                                           'compgen/tasks/readers/record_files.py'),
                                                     'compgen.tasks.readers.record_files._from_objects': ( 'toolbox/tasks/readers/record_files.html#_from_objects',
