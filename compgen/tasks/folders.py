@@ -89,7 +89,6 @@ class FolderTask(Task):
         self.name = f"folder/{options.get('name', self.path.name)}"
         self._given_folder = folder
         self._layout = Layout().updated(options)
-        self._folder = self.path
         self._keys_of_split: dict[str, Mapping[str, Any]] = {}
 
         listed = {}
