@@ -255,7 +255,8 @@ def test_the_box_parses_as_the_library_does(show, figures):
     on_buttons = figures["parse_box"].values["examples"].values()
     sentences = [*sources, *with_new_words, *on_buttons, "Ada"]
     for sentence, (_, nested, form) in zip(sentences, box.evaluate(TYPE_EACH, sentences), strict=True):
-        assert (nested, form) == (grammar.translate(sentence) or "", predictor.answer(sentence))
+        assert nested == (grammar.translate(sentence) or "")
+        assert [form] == predictor.decode([sentence])
 
     shuffled = [
         " ".join(generator.sample(source.split(), 5)) for source in sources if len(source.split()) > 4
