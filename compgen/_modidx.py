@@ -516,6 +516,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'compgen/experiments/recipes.py'),
                                              'compgen.experiments.recipes.has_earlier_recipe': ( 'toolbox/experiments/recipes.html#has_earlier_recipe',
                                                                                                  'compgen/experiments/recipes.py'),
+                                             'compgen.experiments.recipes.plain_settings': ( 'toolbox/experiments/recipes.html#plain_settings',
+                                                                                             'compgen/experiments/recipes.py'),
                                              'compgen.experiments.recipes.recipe_settings': ( 'toolbox/experiments/recipes.html#recipe_settings',
                                                                                               'compgen/experiments/recipes.py')},
             'compgen.experiments.resuming': { 'compgen.experiments.resuming._files_before_training': ( 'toolbox/experiments/resuming.html#_files_before_training',

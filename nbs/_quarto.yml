@@ -10,7 +10,7 @@ format:
     respect-user-color-scheme: true
     css: styles.css
     toc: true
-    html-math-method: katex # tools/site_katex.py pins it, and serves it with the site
+    html-math-method: katex # tools/site/site_katex.py pins it, and serves it with the site
     code-overflow: wrap
     grid:
       body-width: 900px
@@ -68,7 +68,7 @@ website:
         contents:
           - { text: Appendix A. Kernels, href: appendices/a_kernels.ipynb }
           - { text: Appendix B. Running a table on a GPU, href: appendices/b_gpus.ipynb }
-      - section: Assignments # tools/build_book.py keeps solutions/ out
+      - section: Assignments # tools/site/build_book.py keeps solutions/ out
         contents: "assignments/*.ipynb"
       - text: References
         href: references.ipynb
@@ -77,6 +77,7 @@ website:
           - docs/commands.md
           - docs/tasks.md
           - docs/data.md
+          - docs/metrics.md
           - docs/settings.md
           - docs/gpus.md
           - docs/reports.md
@@ -85,7 +86,7 @@ website:
           - docs/formats.md
           - docs/performance.md
           - docs/contributing.md
-      - section: API reference # tools/api_reference.py writes these pages
+      - section: API reference # tools/site/api_reference.py writes these pages
         href: api/index.md
         contents: api/*.md
       - section: Toolbox

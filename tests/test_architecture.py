@@ -4,8 +4,11 @@ import ast
 import json
 import re
 
+import networkx as nx
 import pytest
 from conftest import ROOT
+
+from compgen import registry
 
 PACKAGE = ROOT / "compgen"
 SHARED = {"errors", "storage", "registry", "progress", "run_files", "__version__"}
@@ -95,6 +98,85 @@ def test_imports_point_one_way(module):
 def test_an_import_that_points_upwards_is_found(module, source):
     [module] = [found for found in MODULES if found.as_posix() == module]
     assert forbidden_imports(module, source)
+
+
+def sources():
+    """The code of every module, tool, test and notebook, by path. The toolbox's is in its modules too."""
+    for folder in ("compgen", "tools", "tests"):
+        for path in sorted((ROOT / folder).rglob("*.py")):
+            yield path, path.read_text(encoding="utf-8")
+    for path in sorted((ROOT / "nbs").rglob("*.ipynb")):
+        if ".ipynb_checkpoints" in path.parts:
+            continue
+        parts = []
+        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+            text = "".join(cell["source"])
+            parts += (
+                [text] if cell["cell_type"] == "code" else re.findall(r"(?ms)^```python\n(.*?)^```", text)
+            )
+        yield path, "\n".join(parts)
+
+
+def is_private(name):
+    of_named_tuples = ("_asdict", "_fields", "_replace")
+    return name.startswith("_") and not name.startswith("__") and name not in ("_", *of_named_tuples)
+
+
+def private_definitions(tree):
+    """The underscore names that a file defines: functions, classes, variables and attributes."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield node.attr
+
+
+def borrowed_private_names(tree, of_the_library):
+    """The library's underscore names that a file imports, or reaches as attributes, without defining them."""
+    own = set(private_definitions(tree))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("compgen")):
+            yield from (alias.name for alias in node.names if is_private(alias.name))
+        elif isinstance(node, ast.Attribute) and node.attr in of_the_library - own:
+            yield node.attr
+        elif isinstance(node, ast.Constant) and re.fullmatch(r"compgen[\w.]*[.:]_[^_]\w*", str(node.value)):
+            yield node.value
+
+
+def test_an_underscore_means_this_file_only():
+    trees = {path: ast.parse(source) for path, source in sources() if path.name != "_modidx.py"}
+    library = (tree for path, tree in trees.items() if PACKAGE in path.parents)
+    defined = {name for tree in library for name in private_definitions(tree) if is_private(name)}
+    borrowed = {str(path): sorted(borrowed_private_names(tree, defined)) for path, tree in trees.items()}
+    assert {path: names for path, names in borrowed.items() if names} == {}
+
+
+def test_only_the_front_door_and_the_registry_name_a_module_in_a_string():
+    """The layering above sees only real imports. Those two load what they name when it is first used."""
+    for module in MODULES:
+        if module.as_posix() not in ("__init__.py", "registry.py", "_modidx.py"):
+            for node in ast.walk(ast.parse((PACKAGE / module).read_text(encoding="utf-8"))):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    assert not re.fullmatch(r"compgen(\.\w+)+(:\w+)?", node.value), (module, node.value)
+    loose = [name for name, value in vars(registry).items() if isinstance(value, registry.Entry)]
+    assert loose == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Also by an import inside a function."""
+    names = {
+        ".".join(("compgen", *module.with_suffix("").parts)).removesuffix(".__init__"): module
+        for module in MODULES
+    }
+    graph = nx.DiGraph()
+    for name, module in names.items():
+        for imported in imports_of(module, (PACKAGE / module).read_text(encoding="utf-8")):
+            home = imported if imported in names else imported.rpartition(".")[0]
+            if home in names and home != name:
+                graph.add_edge(name, home)
+    assert list(nx.simple_cycles(graph)) == []
 
 
 def test_each_toolbox_notebook_lies_where_its_module_does():

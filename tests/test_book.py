@@ -1,5 +1,6 @@
 """The chapters' solutions run, their figures are described, and the links and the manual are whole."""
 
+import ast
 import json
 import re
 from statistics import fmean
@@ -47,7 +48,7 @@ SOLUTIONS = {
 @pytest.mark.parametrize("name", SOLUTIONS)
 def test_a_solution_runs_and_checks_its_claim(name, monkeypatch):
     monkeypatch.chdir(ROOT / "nbs")
-    assert "assert" in SOLUTIONS[name]
+    assert any(isinstance(node, ast.Assert) for node in ast.walk(ast.parse(SOLUTIONS[name])))
     exec(compile(SOLUTIONS[name], name, "exec"), {"__name__": "__main__"})
 
 
@@ -111,6 +112,13 @@ def test_the_readmes_other_figures_are_the_records(monkeypatch):
         runs = load_records(task, models, scale).values()
         figures = (f"{fmean(run['metrics'][split][key] for run in seeds):.1f}%" for seeds in runs)
         assert " to ".join(figures) in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_readmes_figure_for_a_grammars_samples_is_the_records(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    runs = load_records("cogs", ["transformer"], overrides={"grammar_samples": 30_000})["transformer"]
+    osm = fmean(run["metrics"]["gen"]["by_group"]["OSM"] for run in runs)
+    assert f"gets {osm:.1f}% of OSM" in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_citation_has_the_librarys_version():

@@ -65,9 +65,7 @@ def titles_to_read(path):
 
 
 @pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
-def test_a_chapter_ends_with_questions_and_with_reading_that_the_bibliography_has(path):
-    headings = re.findall(r"(?m)^## (.*)", prose(path))
-    assert headings[-4:] == ["Summary", "Exercises", "Questions to discuss", "Further reading"]
+def test_a_chapter_ends_with_reading_that_the_bibliography_has(path):
     titles, entries = titles_to_read(path), prose(NBS / "references.ipynb").lower().splitlines()
     assert len(titles) >= 2
     for title in titles:

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from compgen.experiments.recipes import plain_settings
 from compgen.models.base import Batch
 from compgen.models.dangle import Dangle, DangleSettings, draw_prefixes
 from compgen.models.reencoding import Reencoder, context_labels, context_positions, make_contexts
@@ -17,7 +18,12 @@ PAIRS = [([4, 5, 6], [7, 8, 9, 4, 5]), ([7], [8])]
 def make_model(**changes):
     torch.manual_seed(0)
     model = Dangle(
-        DangleSettings(**{"width": 8, "hidden": 8, "heads": 2, "layers": 2, "max_distance": 2} | changes), 10
+        DangleSettings(
+            **plain_settings("dangle")
+            | {"width": 8, "hidden": 8, "heads": 2, "layers": 2, "max_distance": 2}
+            | changes
+        ),
+        10,
     )
     for weight in model.double().parameters():
         weight.data += 0.2 * torch.randn_like(weight)

@@ -5,6 +5,7 @@ import itertools
 import pytest
 import torch
 
+from compgen.experiments.recipes import plain_settings
 from compgen.models.attention import sinusoids
 from compgen.models.base import Batch
 from compgen.models.dangle import Dangle, DangleSettings, all_prefixes
@@ -26,7 +27,7 @@ def make(**changes):
         "copy": True,
         "context_tokens": 30,
     }
-    model = Dangle(DangleSettings(**sizes | changes), 12).double().eval()
+    model = Dangle(DangleSettings(**plain_settings("dangle") | sizes | changes), 12).double().eval()
     for weight in model.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     return model

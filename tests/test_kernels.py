@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.autograd import forward_ad
 
-from compgen.experiments.recipes import recipe_settings
+from compgen.experiments.recipes import plain_settings, recipe_settings
 from compgen.experiments.settings import Recipe
 from compgen.models import dangle, transformer
 from compgen.models.base import Batch
@@ -185,7 +185,7 @@ def test_inputs_that_do_not_fit_never_reach_a_kernel(called, place, wrong):
 def make(**changes):
     torch.manual_seed(0)
     sizes = {"width": 20, "hidden": 27, "heads": 2, "layers": 3, "max_distance": 3, "copy": True}
-    model = Dangle(DangleSettings(**sizes | changes), 20)
+    model = Dangle(DangleSettings(**plain_settings("dangle") | sizes | changes), 20)
     for weight in model.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
     lengths = [(9, 19), (1, 2), (18, 7), (9, 3)]

@@ -7,6 +7,7 @@ import torch
 from conftest import NEURAL
 
 from compgen.errors import UserError
+from compgen.experiments.recipes import plain_settings
 from compgen.experiments.settings import Recipe
 from compgen.models.attention_maps import attention_of
 from compgen.models.base import Batch, pad
@@ -60,7 +61,7 @@ def recipe(request):
     """Each model takes those settings of a variant that it has."""
     name, variant = request.param
     known = Recipe.from_settings(name, {}).settings()
-    wanted = SMALL | VARIANTS[variant] | dict(MODELS[name].options)
+    wanted = plain_settings(name) | SMALL | VARIANTS[variant] | dict(MODELS[name].options)
     return Recipe.from_settings(name, {key: value for key, value in wanted.items() if key in known})
 
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import Counter
-from dataclasses import dataclass, fields, make_dataclass
+from dataclasses import dataclass, fields, make_dataclass, replace
 from typing import get_args, get_type_hints
 
 import pytest
@@ -229,3 +229,10 @@ def test_a_models_setting_is_called_idle_exactly_if_it_changes_nothing(model):
         if behaviour(Recipe.from_settings(model, plain.settings() | changes)) == usual:
             idle.add(name)
     assert idle == plain.inactive_settings().keys() & kinds.keys()
+
+
+@pytest.mark.parametrize(("model_class", "name"), [(Dangle, "dangle"), (Remoto, "remoto-soft")])
+def test_the_defaults_are_the_model_that_a_users_folder_gets(model_class, name):
+    recipe = choose_recipe("folder/any", name, "laptop")[0]
+    exact_loss = {"prefix_share": 1.0, "focus": 0.0} if model_class is Dangle else {}
+    assert model_class.Settings() == replace(recipe.model, **exact_loss)

@@ -138,7 +138,7 @@ def test_no_setting_has_changed_since_the_benchmark():
 
 
 def test_no_setting_has_changed_since_the_reordering_benchmarks():
-    sizes = {"permutations": reordering.SIZES, "remoto": reordering._REMOTO_SIZES}
+    sizes = {"permutations": reordering.PERMUTATION_SIZES, "remoto": reordering.REMOTO_SIZES}
     records = {name: json.loads((RESULTS / f"bench-{name}.json").read_text()) for name in sizes}
     for name, record in records.items():
         assert record["sizes"] == sizes[name]["laptop"] and not record["commit"].endswith("dirty")

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from conftest import assert_refused, read_result
 from torch.testing import assert_close
 
 from compgen.errors import UserError
+from compgen.experiments.recipes import plain_settings
 from compgen.inference.predictor import DecodingSettings, Predictor
 from compgen.models.base import Batch, pad
 from compgen.models.remoto import BestAlignmentSteps, Remoto, RemotoSettings, best_path, log_likelihood
@@ -19,12 +21,13 @@ from compgen.performance.reordering import full_expressions, plain_copy
 from compgen.permutations import unpack
 from compgen.training.updates import TrainingSettings, accumulate
 
+PLAIN = plain_settings("remoto-soft")
 WORDS = 6
 
 
 def small_model(**settings):
     torch.manual_seed(0)
-    model = Remoto(RemotoSettings(width=8, hidden=8, **settings), WORDS).double().eval()
+    model = Remoto(RemotoSettings(**PLAIN | {"width": 8, "hidden": 8} | settings), WORDS).double().eval()
     for weight in model.parameters():
         weight.data += 0.5 * torch.randn_like(weight)
     return model
@@ -125,7 +128,7 @@ def test_the_parser_learns_from_the_decoders_loss(order):
 
 def test_a_large_vocabulary_makes_smaller_passes_and_batches():
     vocabulary = Vocabulary.from_texts(f"w{number}" for number in range(20_000))
-    model = Remoto(RemotoSettings(width=4, hidden=4), len(vocabulary))
+    model = Remoto(RemotoSettings(**PLAIN | {"width": 4, "hidden": 4}), len(vocabulary))
     slots = []
     model.encoder.register_forward_pre_hook(lambda _, inputs: slots.append(inputs[0].shape[:2].numel()))
     sources = [f"w{number} w1 w2" for number in range(12)]
@@ -170,7 +173,9 @@ def test_sinkhorn_is_doubly_stochastic_and_ignores_padding():
 @pytest.mark.parametrize("spans", ["lstm", "sum"])
 def test_the_benchmark_compares_equal_models(spans):
     pairs, vocabulary = full_expressions(rows=3, depth=2)
-    settings = RemotoSettings(width=8, hidden=8, decoder="tagging", spans=spans, straight_bias=0.5)
+    settings = replace(
+        RemotoSettings(**PLAIN), width=8, hidden=8, decoder="tagging", spans=spans, straight_bias=0.5
+    )
     fast = Remoto(settings, len(vocabulary)).double()
     plain = plain_copy(fast)
     fast_loss = fast.loss(Batch.from_pairs(pairs))

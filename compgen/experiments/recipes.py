@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCALES', 'TRANSFORMER', 'DANGLE', 'ENCODER_DECODER', 'BOTH', 'ALL_THREE', 'REMOTO', 'TAGGERS', 'PRETRAINED', 'COGS',
            'COGNITION', 'CFQ', 'ARITHMETIC', 'AUTHORS_OPTIMIZER', 'RULES', 'TOO_LARGE', 'AS_ON_A_LAPTOP', 'Rule',
-           'benchmark_of', 'available_scales', 'recipe_settings', 'has_earlier_recipe']
+           'plain_settings', 'benchmark_of', 'available_scales', 'recipe_settings', 'has_earlier_recipe']
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #55043363
 from collections.abc import Mapping
@@ -61,6 +61,25 @@ COGS = "cogs cogs/*"
 COGNITION = "cognition cognition/*"
 CFQ = "cfq/*"
 ARITHMETIC = "arithmetic arithmetic/*"
+
+# %% ../../nbs/toolbox/experiments/recipes.ipynb #47f72186
+_PLAIN = {
+    DANGLE: {
+        "layers": 4, "max_distance": 8, "embedding_norm": 1.0, "copy": False, "quick_start": False,
+        "context_tokens": 2048,
+    },
+    f"{REMOTO} ssnt {TAGGERS}": {
+        "hidden": 128, "dropout": 0.0, "straight_bias": 0.0, "second_encoder": False, "neighbours": 0,
+        "output": "free", "lexicon_weight": 0.0,
+    },
+}  # fmt: skip
+
+
+def plain_settings(model: str) -> dict[str, Any]:
+    """The settings that turn a built-in model's defaults into the plain model."""
+    return {
+        name: value for models in _PLAIN if _matches(model, models) for name, value in _PLAIN[models].items()
+    }
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #5028f385
 AUTHORS_OPTIMIZER = {
@@ -358,7 +377,7 @@ def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
     if scale == "long":
         rules = _matching(RULES, task, model, "laptop") + rules
 
-    settings: dict[str, Any] = {}
+    settings = plain_settings(entry.like or model)
     for rule in rules:
         settings |= rule.settings
     settings |= entry.options

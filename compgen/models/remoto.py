@@ -243,12 +243,18 @@ class Lexicon(nn.Module):
 # %% ../../nbs/3_reorder/15_monotone.ipynb #471dcbd5
 @dataclass(frozen=True)
 class RemotoSettings(ReorderingSettings):
-    """The settings of the parser and the slots, and of the decoder."""
+    """The settings of the parser and the slots, and of the decoder. The defaults are those that work on GeoQuery."""
 
+    hidden: int = 64
+    dropout: float = 0.3
+    straight_bias: float = 1.0
+    second_encoder: bool = True
+    neighbours: int = 1
+    output: Literal["free", "tied", "both"] = "both"
     decoder: Literal["monotone", "tagging"] = "monotone"
     word_history: Literal["all", "last"] = "all"  # how much of the target the choice of a word sees
     alignments: Literal["sum", "max"] = "sum"  # how the search combines the alignments of one output
-    lexicon_weight: float = 0.0
+    lexicon_weight: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
