@@ -79,7 +79,7 @@ class RunFolder:
         return [self.vocabulary, self.tokens, self.pretrained, self.samples, self.provenance, self.log]
 
     def saved_work(self, model: str) -> list[Path]:
-        """The files here that hold the work of training or scoring this model."""
+        """The files that exist here and hold the work of training or scoring this model."""
         files = [self.checkpoint, self.best, self.weights, self.trained(model)]
         files += [self.decoded, self.result, self.entanglement, *self.path.glob("predictions-*.tsv")]
         return [file for file in files if file.exists()]

@@ -57,6 +57,16 @@ def test_a_run_is_scored_with_its_coverage_and_stored_as_text(cli, robot, tmp_pa
     assert_refused(cli(*command, "--set", "updates=5"), "unknown grammar setting 'updates'")
 
 
+def test_pairs_that_the_grammar_leaves_out_are_counted(cli, robot, tmp_path):
+    with (robot / "train.tsv").open("a") as file:
+        file.write("hop\tHOP\nhop\tTYPO\n")
+    assert (
+        "did not learn from 1 of the 27 training pairs"
+        in cli("run", robot, "grammar", "--out", tmp_path / "run").err
+    )
+    assert json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[-1])["left_out"] == 1
+
+
 def test_predict_says_which_line_has_no_parse(cli, finished, monkeypatch):
     lines = ["dax twice", "", "twice hop", "hop" + " twice" * 100]
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))

@@ -30,9 +30,14 @@ clauses = st.lists(
 
 
 def form(found, variable="{}"):
-    return " AND ".join(
+    conjuncts = [
         f"{name} ( {variable.format(first)} , {variable.format(second)} )" for name, first, second in found
-    )
+    ]
+    if variable == "{}":  # as in ReCOGS, a predicate introduces each variable that is a bare number
+        conjuncts += [
+            f"thing ( {number} )" for number in sorted({number for _, *pair in found for number in pair})
+        ]
+    return " AND ".join(conjuncts)
 
 
 @settings(deadline=None, max_examples=300)
@@ -407,3 +412,17 @@ def test_variable_match_agrees_with_a_graph_library_where_every_variable_looks_a
     for edges in (renamed, regular(permutations[0], permutations[3])):
         expected = nx.is_isomorphic(graph(gold), graph(edges), edge_match=same_labels)
         assert score("variable_match", form(gold), form(edges)) == (100 if expected else 0)
+
+
+@pytest.mark.parametrize(
+    ("reference", "prediction", "is_right"),
+    [
+        ("age ( Ada , 3 )", "age ( Ada , 5 )", False),
+        ("age ( Ada , 3 )", "age ( Ada , x _ 1 )", False),
+        ("fox ( 1 ) AND age ( 1 , 3 )", "fox ( 2 ) AND age ( 2 , 5 )", False),
+        ("fox ( 1 ) AND age ( 1 , 3 )", "fox ( 2 ) AND age ( 2 , 3 )", True),
+    ],
+)
+def test_a_number_that_is_never_a_first_argument_is_a_constant(reference, prediction, is_right):
+    task = get_task("mini-cogs")
+    assert task.correct("variable_match", [Example("", reference)], [prediction]) == [is_right]

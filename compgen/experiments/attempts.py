@@ -20,7 +20,7 @@ from ..training.devices import ALONE, Team
 
 @dataclass(frozen=True)
 class Attempt:
-    """One call's way to carry out a run."""
+    """The device, deadline and callbacks of one call of `run` or `fit`. A run may take several attempts."""
 
     device: torch.device
     progress: bool = False  # whether to show bars on standard error

@@ -36,14 +36,11 @@ def augment_task(
     new = draw_samples(plan, grammar, samples)
 
     splits = plan.splits | {"train": plan.splits["train"] + new}
-    if not isinstance(
-        plan.task, FolderTask
-    ):  # a benchmark's further splits, such as gen-dev, repeat the others
+    if isinstance(plan.task, FolderTask):
+        write_task(out, splits, plan.task.options_to_keep())
+    else:  # a benchmark's further splits, such as gen-dev, repeat the others
         splits = {split: splits[split] for split in Task.splits if split in splits}
-    options = dict(plan.task.token_settings)
-    if plan.task.metric_names:
-        options["metrics"] = list(plan.task.metric_names)
-    write_task(out, splits, options)
+        write_task(out, splits, plan.task.token_settings)
 
     counts = {split: {"rows": len(examples), "sampled": 0} for split, examples in splits.items()}
     counts["train"]["sampled"] = len(new)

@@ -18,7 +18,7 @@ from ..errors import UserError, require, unknown_name
 from .formats import INCIDENTAL, Result, default_folder, differences, finished_result
 from .names import named_under
 from .plans import Plan, choose_recipe, make_plan, with_task_settings
-from .resuming import read_begun, recipe_to_go_on_by
+from .resuming import read_stored_run, recipe_for_resuming
 from .settings import Recipe
 from ..run_files import RunFolder
 from ..tasks.base import Task
@@ -52,8 +52,8 @@ class Job:
 
     def recipe_in_folder(self) -> Recipe:
         """The recipe by which the job would go on in its folder, which must have been begun."""
-        stored = read_begun(RunFolder(self.folder))
-        return recipe_to_go_on_by(stored, self._which(), self.recipe, [*self.asked, *self.overrides])
+        stored = read_stored_run(RunFolder(self.folder))
+        return recipe_for_resuming(stored, self._which(), self.recipe, [*self.asked, *self.overrides])
 
     def state(self) -> str:
         """`new`, `begun`, `finished`, or `blocked` if the folder is damaged or holds a different run."""
@@ -61,7 +61,7 @@ class Job:
         if not folder.recipe.exists():
             return "new"
         try:
-            stored = read_begun(folder)
+            stored = read_stored_run(folder)
             # The job's data has not been read, so it is taken to be what the folder says.
             wanted = stored | self._which() | {"recipe": self.recipe_in_folder().settings()}
             if differences(stored, wanted):

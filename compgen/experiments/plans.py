@@ -72,7 +72,7 @@ class Plan:
     @property
     def learner_view(self) -> NestedView | None:
         """The task's nested view, if the run has a learner that takes it. A view is of words."""
-        learner = self.recipe.learner
+        learner = self.recipe.learner_recipe
         if learner and self.tokens.are_words and learner.model_class.wants_nested_view(learner.model):
             return self.task.nested_view
         return None

@@ -124,8 +124,8 @@ class TrainedRun:
     def predictor(self, device: torch.device, task: Task | None = None) -> Predictor[Any]:
         """Load the run's models. `task` is needed only for a nested view that no registered task has."""
         learner = None
-        if self.recipe.learner:
-            learner = read_learner(self.folder, self.recipe.learner, self._nested_view(task))
+        if self.recipe.learner_recipe:
+            learner = read_learner(self.folder, self.recipe.learner_recipe, self._nested_view(task))
         if learner and not self.recipe.has_network:
             return Predictor(learner, Vocabulary(self.words), self.recipe.decoding, tokens=self.tokens)
 
@@ -183,7 +183,7 @@ def explain_run(run: str | Path, source: str | None = None) -> str:
     if folder.recipe.is_file():
         description = read_description(folder.recipe)
         stored = Recipe.from_settings(description["model"], description["recipe"])
-        recipe = stored.learner or recipe
+        recipe = stored.learner_recipe or recipe
         if source and folder.tokens.exists():
             _, tokens = _read_vocabulary(folder, stored)
             source = tokens.of_source(source)

@@ -20,7 +20,7 @@ from .fitting import train_run
 from .formats import default_folder, finished_result
 from .names import named_under
 from .plans import Plan, make_plan
-from .resuming import as_begun, claim, result_holds
+from .resuming import archive_result, as_begun, claim, result_is_current
 from ..inference.predictor import Predictor
 from ..progress import deadline_after, too_late
 from ..run_files import RunFolder
@@ -73,7 +73,7 @@ def run(
     - `out` is the run folder, by default under `runs/`.
     - `device` is `auto`, `cpu`, `cuda` or `cuda:N`.
     - `progress` shows a bar on standard error, and `on_log` sees each new row of the training log.
-    - If `minutes` are not enough, the work is saved in time and `OutOfTime` is raised.
+    - If `minutes` are not enough, a network's work is saved in time, and `OutOfTime` is raised.
 
     >>> result = compgen.run("mini-cogs", "lstm", "smoke", out="runs/lstm")
     >>> list(result["metrics"])
@@ -83,7 +83,7 @@ def run(
     attempt = Attempt(choose_device(device), progress, on_log, stop_by)
     if not isinstance(task, Task):
         task = get_task(task)
-    if not out:
+    if not out:  # the task's name will choose the folder, so it must differ from other tasks' names
         task = named_under(Path("runs"), task)
     plan = make_plan(task, model, scale, seed, overrides)
     folder = out or default_folder(task.name, model, scale, seed, plan.overrides)
@@ -91,12 +91,16 @@ def run(
 
 # %% ../../nbs/toolbox/experiments/runs.ipynb #bc3ec462
 def run_plan(plan: Plan, attempt: Attempt, folder: RunFolder) -> dict[str, Any]:
-    """Do what is left of a planned run in its folder, and return the content of `result.json`."""
+    """Do what is left of a planned run in its folder, and return the content of `result.json`.
+
+    With several processes, `team.on_rank_zero` calls a function on the first alone, and gives all its value.
+    """
     plan = as_begun(plan, folder)
     team = join_team(attempt.device)
     attempt = replace(attempt, team=team)
 
     with ExitStack() as until_done:
+        # Rank 0 holds the folder's lock until this block ends.
         team.on_rank_zero(lambda: until_done.enter_context(claim(folder, plan)))
         require(
             all(team.gather(folder.recipe.exists())),
@@ -104,9 +108,10 @@ def run_plan(plan: Plan, attempt: Attempt, folder: RunFolder) -> dict[str, Any]:
         )
 
         if team.on_rank_zero(folder.result.exists):
-            earlier_metrics = team.on_rank_zero(lambda: finished_result(folder).get("named_metrics", []))
-            if team.on_rank_zero(lambda: result_holds(plan, folder)):
+            if team.on_rank_zero(lambda: result_is_current(plan, folder)):
                 return dict(read_json(folder.result))
+            earlier_metrics = team.on_rank_zero(lambda: finished_result(folder).get("named_metrics", []))
+            team.on_rank_zero(lambda: archive_result(plan, folder))
             # Scoring again must not lose a metric that an earlier command asked for.
             plan = replace(
                 plan, task=plan.task.with_metrics(name for name in earlier_metrics if name in METRICS)

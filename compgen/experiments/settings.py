@@ -174,7 +174,7 @@ class Recipe:
         return MODELS[self.model_name].neural
 
     @property
-    def learner(self) -> "Recipe | None":
+    def learner_recipe(self) -> "Recipe | None":
         """The recipe of the run's learner: this one, that of a grammar that helps its network, or None."""
         if not self.has_network:
             return self

@@ -45,7 +45,10 @@ def _is_phrase_rule(rule: Rule) -> bool:
 
 
 class _Learner:
-    """Learns from one set of pairs, with one choice of the two weights in `rule_cost`."""
+    """Learns from one set of pairs, with one choice of the two weights in `rule_cost`.
+
+    A rule such as `[1] twice => [1] [1]` has slots, which other rules fill. A pair is a rule without any.
+    """
 
     def __init__(
         self, pairs: Sequence[Rule], cost_weights: tuple[float, float], seed: int, on_round: _OnRound
@@ -57,7 +60,7 @@ class _Learner:
         self.on_round = on_round
 
     def learn(self, first_rules: Sequence[Rule]) -> Uses:
-        """Grow, count and tidy (steps 2 to 4). Returns the counts, whose keys hold the rules."""
+        """Grow the rules, count them, and repair the faulty ones. Returns how often each rule fills each slot."""
         uses = self.count(self.grow(first_rules))
         for repair in (tidy_slots, join_with_deleted_words):
             repaired = repair(uses)
@@ -90,7 +93,7 @@ class _Learner:
         return count_uses(rules, self.pairs, self.cost, self.seed)
 
     def prune(self, uses: Uses, least_uses: int) -> Uses:
-        """Drop the phrase rules with fewer than `least_uses` uses, and count again (step 5)."""
+        """Drop the phrase rules with fewer than `least_uses` uses, and count again."""
         totals = total_uses(uses)
         kept = [rule for rule in totals if totals[rule] >= least_uses or not _is_phrase_rule(rule)]
         if len(kept) == len(totals):
@@ -111,7 +114,8 @@ def _make_grammar(uses: Uses) -> Grammar:
 _MOST_HELD_OUT = 500
 _MOST_TRIAL_PAIRS = 3000  # so that the trials take no longer on a large training set
 _GOOD_ENOUGH = 0.98  # the share of the held-out pairs at which we try no further tolerance
-# For each tolerance of the first lexicon, the (forward, backward) weights of `rule_cost` to try with it.
+# For each tolerance, the (forward, backward) weights of `rule_cost` to try with it. The tolerance is the share
+# of exceptions that an entry of the first lexicon may have.
 _TRIALS = {
     0.0: [(1.0, 0.0), (0.0, 0.0), (1.0, 1.0), (2.0, 0.5)],
     0.25: [(1.0, 0.0), (0.0, 0.0)],
@@ -207,7 +211,7 @@ def _usable_pairs(pairs: Sequence[Rule]) -> list[Rule]:
 
 def _derived_pairs(grammar: Grammar, pairs: Sequence[Rule]) -> set[Rule]:
     """Those of the distinct pairs that a grammar was counted on which it derives."""
-    root_uses = grammar.counts[0].sum()
+    root_uses = grammar.counts[0].sum()  # slot 0 is the root
     if root_uses == len(pairs):  # each pair that was counted filled the root once, so we need not parse again
         return set(pairs)
     parser = PairParser(grammar.rules)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..errors import UserError, require_positive
+from ..errors import UserError, require_positive, warn
 from ..grammars import Derivation, Grammar, induce
 from ..grammars.symbols import LONGEST_SOURCE, LONGEST_TARGET
 from ..grammars.teaching import confidence, teaching_samples
@@ -82,13 +82,19 @@ class GrammarModel(Learner):
         return settings.nested
 
     def learn(self, pairs: Sequence[tuple[str, str]], seed: int, on_progress: OnProgress) -> None:
-        """Induce the grammar. The number of rules is reported after each round, and at the end."""
+        """Induce the grammar. Each round reports the number of rules, and the end also the pairs that were left out."""
         nested = [(source, self._nested_target(source, target)) for source, target in pairs]
         with _as_user_error():
             self.grammar = induce(
                 nested, seed, lambda rules: on_progress({"rules": len(rules)}), self.settings.max_minutes
             )
-        on_progress({"rules": len(self.grammar.rules)})
+        left_out = self.grammar.left_out
+        on_progress({"rules": len(self.grammar.rules), "left_out": len(left_out)})
+        if left_out:
+            warn(
+                f"the grammar did not learn from {len(left_out):,} of the {len(pairs):,} training pairs, "
+                f"such as that of {left_out[0][0]!r}"
+            )
 
     def answer(self, sources: Sequence[str], limits: Sequence[int]) -> Iterator[str]:
         for source, limit in zip(sources, limits, strict=True):

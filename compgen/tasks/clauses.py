@@ -19,7 +19,7 @@ Clause = tuple[str, ...]
 _Item = tuple[str, ...]  # one token, or a pair of brackets with all the tokens between them
 
 _CLOSING_BRACKET = {"(": ")", "[": "]", "{": "}"}
-_QUOTED_LENGTH = 60  # the most characters of a form that an error shows
+_LONGEST_SHOWN = 60  # the most characters of a form that an error shows
 
 
 class Form(NamedTuple):
@@ -80,6 +80,8 @@ _PREFIXES = ("*", "NOT", "not", "!", "~", "\N{NOT SIGN}")
 _COMPARISONS = ("=", "==", "!=", "<", ">", "<=", ">=", "\N{NOT EQUAL TO}")
 _BINDERS = ("LAMBDA", "\N{GREEK SMALL LETTER LAMDA}")
 
+# A conjunct is checked by spelling each of its items as a letter: p for a prefix, n for a name, and b for
+# something in brackets. So `* cake ( x_1 )` is "pnb".
 _TERM = r"p*(n(\.n)*b?|b)"  # prefixes; then a dotted name with optional brackets, or brackets alone
 _CONJUNCT = re.compile(f"{_TERM}(={_TERM})?")
 
@@ -103,7 +105,7 @@ def _conjunction_clauses(form: str) -> list[Clause]:
     """Return the binders of a conjunction as one clause, if it has any, and each conjunct as another."""
     items = _items(_CONJUNCTION_TOKEN.findall(_SPACED_VARIABLE.sub("x_", form)))
     binders: list[_Item] = []
-    while len(items) > 3 and items[0][0] in _BINDERS and items[2] == (".",):
+    while len(items) > 3 and items[0][0] in _BINDERS and items[2] == (".",):  # a leading `LAMBDA a .`
         binders += items[:3]
         items = items[3:]
     if len(items) == 1 and _letter(items[0]) == "b":
@@ -179,7 +181,7 @@ def read_reference(form: str) -> Form:
     try:
         return _parse(form)
     except _Malformed as reason:
-        shown = form if len(form) <= _QUOTED_LENGTH else f"{form[:_QUOTED_LENGTH]}..."
+        shown = form if len(form) <= _LONGEST_SHOWN else f"{form[:_LONGEST_SHOWN]}..."
         raise UserError(
             "clause_match and variable_match read only conjunctions of predicates and plain SPARQL, "
             f"and not the reference {shown!r}: {reason}; use exact_match"
@@ -227,14 +229,26 @@ def _is_number_argument(clause: Clause, place: int) -> bool:
     return clause[place - 1] in ("(", ",") and clause[place + 1] in (",", ")")
 
 
+def _number_variables(form: Form) -> set[str]:
+    """Return the bare numbers that are the first argument of some predicate."""
+    return {
+        clause[place]
+        for clause in form.clauses
+        for place in range(len(clause))
+        if _is_number_argument(clause, place) and clause[place - 1] == "("
+    }
+
+
 def _open_clauses(form: Form, numbers_are_variables: bool) -> list[_OpenClause]:
+    """Return the clauses of a form, with a blank for each variable."""
     named = _named_variables(form)
+    numbers = _number_variables(form) if numbers_are_variables else set()
     opened = []
     for clause in form.clauses:
         pattern = list(clause)
         variables = []
         for place, token in enumerate(clause):
-            if token in named or (numbers_are_variables and _is_number_argument(clause, place)):
+            if token in named or (token in numbers and _is_number_argument(clause, place)):
                 pattern[place] = _BLANK
                 variables.append(token)
         opened.append(_OpenClause(tuple(pattern), tuple(variables)))
@@ -258,6 +272,7 @@ def _graph(clauses: Sequence[_OpenClause]) -> Any:
 
 
 def _colour_counts(graph: Any) -> Counter[str]:
+    """Count the nodes of each colour, or label. Graphs whose counts differ cannot be isomorphic."""
     return Counter(colour for _, colour in graph.nodes(data="colour"))
 
 
@@ -284,7 +299,7 @@ def _refine_alike(first: Any, second: Any) -> bool:
 
 # %% ../../nbs/toolbox/tasks/clauses.ipynb #c1197963
 def _unsettled_pieces(graph: Any) -> list[Any]:
-    """Return the connected pieces that are left without the nodes whose colour is unique."""
+    """Remove the nodes whose colour is unique, and return the connected components of the rest."""
     import networkx as nx
 
     counts = _colour_counts(graph)
@@ -300,7 +315,7 @@ def _pinned(graph: Any, node: object) -> Any:
 
 
 def _same_piece(first: Any, second: Any) -> bool:
-    """Whether two connected graphs are isomorphic. A node of the rarest colour has the fewest partners."""
+    """Whether two components match. It pins a node of the rarest colour, and tries each partner of that colour."""
     counts = _colour_counts(first)
     if counts != _colour_counts(second):
         return False
@@ -325,7 +340,11 @@ def _isomorphic(first: Any, second: Any) -> bool:
 
 
 def same_up_to_renaming(reference: str, prediction: str) -> bool:
-    """Whether two forms have the same clauses after some one-to-one renaming of their variables."""
+    """Whether two forms have the same clauses after some one-to-one renaming of their variables.
+
+    A variable is `?a`, `$a`, `x1`, `x _ 1` or a name that `LAMBDA` binds. If the reference has none of those, it
+    is a number that is the first argument of some predicate.
+    """
     wanted = read_reference(reference)
     written = _read_prediction(prediction)
     if written is None:

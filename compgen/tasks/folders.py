@@ -122,18 +122,18 @@ class FolderTask(Task):
         layout = self._layout.updated(self._keys_of_split.get(split, {}))
         return ways[0].read(ways[0].paths, layout)
 
-    def without_normalizing(self) -> "FolderTask":
-        """Return a copy that reads text as it was saved, without putting it into NFC."""
-        task = copy.copy(self)
-        task._layout = self._layout.updated({"normalize": False})
-        return task
-
     def options_to_keep(self) -> dict[str, Any]:
         """Return the keys of `task.toml` that also hold for a rewritten copy: tokens and metrics."""
         options = dict(self.token_settings)
         if self.metric_names:
             options["metrics"] = list(self.metric_names)
         return options
+
+    def without_normalizing(self) -> "FolderTask":
+        """Return a copy that reads text as it was saved, without putting it into NFC."""
+        task = copy.copy(self)
+        task._layout = self._layout.updated({"normalize": False})
+        return task
 
     def warn_of_unread_files(self) -> None:
         """Say which files look like splits and are not read."""
