@@ -79,8 +79,8 @@ LossGroups = Iterator[tuple[Tensor, Tensor]]
 def prefix_losses(model: Reencoder, batch: Batch, rows: Tensor, steps: Tensor, budget: int) -> LossGroups:
     """For each of the `context_groups`, yield its members' indices and their losses, both (member,)."""
     for members, contexts, targets in context_groups(batch, rows, steps, model.window, budget):
-        log_probs = model.next_token(contexts, asking=PLACEHOLDER)
-        yield members, model.losses(log_probs, targets)
+        # The log probabilities get no name, which would keep them in memory through the backward pass.
+        yield members, model.losses(model.next_token(contexts, asking=PLACEHOLDER), targets)
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #baa15b15
 def draw_prefixes(probabilities: Tensor, count: int, offset: float) -> tuple[Tensor, Tensor]:
@@ -176,6 +176,7 @@ def encode_placeholder(model: Reencoder, contexts: Contexts, decoding: bool) -> 
     else:
         vectors = model.embeddings(contexts.tokens[:, :-1], contexts.is_target[:, :-1])
         states = encoder.first_states(vectors, contexts)
+        del vectors  # or they would stay in memory through all the layers
 
     for layer in layers:
         states = fused_layer(layer, states, contexts, visible, labels)

@@ -110,13 +110,13 @@ class BlockGroup(NamedTuple):
 def group_blocks(batch: Batch, interval: int, budget: int) -> Iterator[BlockGroup]:
     """Cut every target into blocks, and yield groups of similar length, as CPU tensors."""
     longest = batch.target.shape[1]
-    possible_origins = torch.arange(0, longest, interval)
-    rows, numbers = (possible_origins < batch.target_lengths[:, None]).nonzero(as_tuple=True)
-    origins = possible_origins[numbers]
+    all_steps = torch.arange(longest)
+    is_origin = (all_steps % interval == 0) & (all_steps < batch.target_lengths[:, None])  # (row, step)
+    rows, origins = is_origin.nonzero(as_tuple=True)
     ends = torch.minimum(origins + interval, batch.target_lengths[rows])
-    lengths = batch.source.shape[1] + ends + 1
+    lengths = (batch.source.shape[1] + ends + 1).tolist()
     offsets = torch.arange(min(interval, longest))
-    for group in group_by_length([charge(length) for length in lengths.tolist()], budget):
+    for group in group_by_length([charge(length) for length in lengths], budget):
         steps = origins[group, None] + offsets
         last_step = ends[group, None] - 1
         yield BlockGroup(rows[group], origins[group], steps.minimum(last_step), exists=steps <= last_step)
@@ -147,8 +147,9 @@ class EncoderDecoderDangle(WordModel):
 
         Returns the decoder's states (row, step, feature), and a search's state.
         """
-        prefix = prefixes_up_to(history, origins, self.settings.window)
-        encoded = self.encoder(self.embeddings, source, prefix)
+        encoded = self.encoder(
+            self.embeddings, source, prefixes_up_to(history, origins, self.settings.window)
+        )
         vectors = self.embeddings(history, True)
         caches = self.decoder.start(encoded)
         states, caches = self.decoder.read(vectors, caches, source, send(origins, source.device))

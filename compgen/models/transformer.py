@@ -191,6 +191,7 @@ class EncoderLayer(nn.Module):
         asked = inputs[:, asking]
         memory = self.attention.remember(inputs)
         read = self.attention(asked, memory, visible, labels[..., asking, :])
+        del memory  # or the keys and values would stay alive through the feed-forward network
         return self.feed_forward(self.around.after(states[:, asking], read))
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #e46dcccd
@@ -229,8 +230,8 @@ class DecoderLayer(nn.Module):
         inputs = self.around_prefix.before(states)
         new_keys, new_values = self.to_prefix.remember(inputs)
         prefix_memory = [join_positions(old_keys, new_keys), join_positions(old_values, new_values)]
-        read = self.to_prefix(inputs, prefix_memory, causal, labels)
-        states = self.around_prefix.after(states, read)
+        del new_keys, new_values  # they have been copied
+        states = self.around_prefix.after(states, self.to_prefix(inputs, prefix_memory, causal, labels))
 
         read = self.to_source(self.around_source.before(states), source_memory, in_source)
         states = self.around_source.after(states, read)
@@ -407,8 +408,7 @@ class Transformer(WordModel):
     def feed(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
         """Log probabilities (row, position, word) of what follows each new token, and the next state."""
         source, encoded, *caches = state
-        vectors = self.embeddings(tokens, True)
-        states, caches = self.decoder(vectors, caches, source[:, None] != PAD)
+        states, caches = self.decoder(self.embeddings(tokens, True), caches, source[:, None] != PAD)
         log_probs = self.output(states, self.embeddings.target_table(), source, encoded)
         return log_probs, [source, encoded, *caches]
 
