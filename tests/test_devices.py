@@ -2,6 +2,7 @@
 
 import copy
 import json
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -262,6 +263,29 @@ def test_the_gpu_check_fails_a_device_that_computes_something_else(cli, tmp_path
     assert found["later"]["status"] == "passed"
     late = gpu_check.gpu_check(tmp_path / "check.json", "cpu", deadline=0)
     assert not late["passed"] and late["checks"]["later"]["status"] == "not reached"
+
+
+@pytest.mark.parametrize(
+    ("transformers", "cause"),
+    [(None, "needs transformers"), (SimpleNamespace(__version__="5.15.0"), "5.15.0 is too old")],
+)
+def test_the_gpu_check_skips_the_pretrained_models_and_says_why(
+    cli, tmp_path, monkeypatch, transformers, cause
+):
+    monkeypatch.setitem(sys.modules, "transformers", transformers)
+    checks = gpu_check.list_checks(CPU)
+    pretrained = {name for name in checks if name.split()[-1] in ("roberta", "roberta-dangle", "t5")}
+    assert {name for name, check in checks.items() if not callable(check)} == pretrained
+
+    chosen = {name: checks[name] for name in [*pretrained, "recompute"]}
+    monkeypatch.setattr(gpu_check, "list_checks", lambda _: chosen)
+    outcome = cli("gpu-check", "--device", "cpu", "--json", "--out", tmp_path / "check.json")
+    found = json.loads(outcome.out)["checks"]
+    assert outcome.status == 0
+    assert found["recompute"]["status"] == "passed"
+    for name in pretrained:
+        assert found[name]["status"] == "skipped"
+        assert cause in found[name]["cause"]
 
 
 def test_the_gpu_check_needs_a_gpu_and_overwrites_no_other_file(cli, tmp_path, monkeypatch):

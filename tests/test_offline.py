@@ -15,6 +15,17 @@ from compgen.errors import CompgenWarning, UserError
 from compgen.training.vectors import word_vectors
 
 ABSENT = ("pooch", "platformdirs", "ijson")
+# docs/gpus.md lists these as needed only for some tasks, metrics, files and reports.
+NOT_FOR_EVERY_RUN = (
+    "sacrebleu",
+    "rapidfuzz",
+    "scipy",
+    "sklearn",
+    "openpyxl",
+    "pyarrow",
+    "transformers",
+    "huggingface_hub",
+)
 GLOVE = "".join(
     f"{word} {' '.join(str((7 * row + column) % 5) for column in range(16))}\n"
     for row, word in enumerate("abcxyz")
@@ -36,7 +47,7 @@ def test_a_copy_without_git_or_download_packages_runs_from_a_pack(cli, task_fold
     shutil.copytree(ROOT / "compgen", tmp_path / "the node" / "compgen")
     script = f"""
 import pkgutil, sys, torch
-sys.modules.update(dict.fromkeys({ABSENT}))
+sys.modules.update(dict.fromkeys({ABSENT + NOT_FOR_EVERY_RUN}))
 torch.set_num_threads({torch.get_num_threads()})
 import compgen.cli
 assert "the node" in compgen.__file__
@@ -74,7 +85,8 @@ sys.exit(compgen.cli.main())
 )
 def test_a_pack_holds_all_that_a_benchmark_reads(name, tmp_path, monkeypatch, bare):
     split = get_task(name).splits[-1]
-    rows, files = get_task(name).load(split), pack_tasks([name], tmp_path, models=["lstm"])
+    rows = get_task(name).load(split)
+    files = pack_tasks([name], tmp_path, models=["lstm"])
     assert sum(path.stat().st_size for path in files) < 5e6
     assert pack_tasks([name], tmp_path, models=["lstm"]) == files  # and may be made again
     monkeypatch.setenv("COMPGEN_DATA", str(tmp_path))
@@ -84,8 +96,10 @@ def test_a_pack_holds_all_that_a_benchmark_reads(name, tmp_path, monkeypatch, ba
 
 
 def test_packed_vectors_add_up_and_never_hide_their_source(task_folder, tmp_path, monkeypatch):
-    (glove := tmp_path / "glove.txt").write_text(GLOVE)
-    source, expected = f"glove:{glove}", word_vectors(f"glove:{glove}", ["x", "d", "a"])
+    glove = tmp_path / "glove.txt"
+    glove.write_text(GLOVE)
+    source = f"glove:{glove}"
+    expected = word_vectors(source, ["x", "d", "a"])
     pack_tasks([task_folder], tmp_path / "pack", overrides={"word_vectors": source})
     (task_folder / "train.tsv").write_text("x\tx\n")
     [file] = pack_tasks([task_folder], tmp_path / "pack", overrides={"word_vectors": source})
@@ -102,9 +116,11 @@ def test_packed_vectors_add_up_and_never_hide_their_source(task_folder, tmp_path
 
 
 def test_two_folders_of_one_name_both_get_their_vectors(task_folder, tmp_path, monkeypatch):
-    (other := tmp_path / "other" / task_folder.name).mkdir(parents=True)
+    other = tmp_path / "other" / task_folder.name
+    other.mkdir(parents=True)
     (other / "train.tsv").write_text("x\ty\n")
-    (glove := tmp_path / "glove.txt").write_text(GLOVE)
+    glove = tmp_path / "glove.txt"
+    glove.write_text(GLOVE)
     pack_tasks([task_folder, other], tmp_path / "pack", overrides={"word_vectors": f"glove:{glove}"})
     glove.unlink()
     monkeypatch.setenv("COMPGEN_DATA", str(tmp_path / "pack"))

@@ -7,6 +7,7 @@ __all__ = ['GROUPS', 'records_folder', 'load_record', 'load_records', 'exact_mat
            'scores_by_depth', 'depth_records', 'depth_figure']
 
 # %% ../../nbs/toolbox/book/records.ipynb #67651e58
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,74 +25,87 @@ GROUPS = ("lexical", "OSM", "CP", "PP")
 
 
 def records_folder() -> Path:
-    """`data/results` of the checkout that holds the working directory, or else the library's own copy."""
+    """Return `data/results` of the checkout that holds the working directory, or else the library's own copy."""
+    here = Path.cwd()
+    candidates = [folder / "data" for folder in (here, *here.parents) if (folder / "nbs").is_dir()]
     package = Path(storage.__file__).parent
-    checkouts = (folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / "nbs").is_dir())
-    for data in (*(folder / "data" for folder in checkouts), package / "_data", package.parent / "data"):
+    candidates.append(package / "_data")  # in a built package
+    candidates.append(package.parent / "data")  # in an editable installation
+    for data in candidates:
         if (data / "results" / "toy.json").is_file():  # and not another project's results
             return data / "results"
     raise UserError("this copy of compgen has no records; install it again, or work inside a clone of it")
 
 
 def load_record(name: str) -> Result:
-    """One of the other measurements, such as `toy`."""
+    """Read a measurement that is not a run's result, such as `toy`."""
     return dict(read_json(records_folder() / f"{name}.json"))
 
 
 def load_records(
     task: str, models: Sequence[str], scale: str = "laptop", overrides: Mapping[str, Any] | None = None
 ) -> dict[str, list[Result]]:
-    """For each model, one result for each seed that was run with exactly these changes to its recipe."""
+    """For each model, read the result of each seed that was run with exactly these changes to its recipe."""
     folder = records_folder() / task
-    found = {model: map(read_result, sorted(folder.glob(f"{model}-{scale}-seed*.json"))) for model in models}
-    return {
-        model: [result for result in results if essential(result["overrides"]) == essential(overrides or {})]
-        for model, results in found.items()
-    }
+    wanted = essential(overrides or {})
+    records = {}
+    for model in models:
+        paths = sorted(folder.glob(f"{model}-{scale}-seed*.json"))
+        results = [read_result(path) for path in paths]
+        records[model] = [result for result in results if essential(result["overrides"]) == wanted]
+    return records
 
 # %% ../../nbs/toolbox/book/records.ipynb #ee70e405
 def exact_match_by_seed(results: Sequence[Result], split: str) -> list[float]:
-    """Each run's exact match on one split."""
+    """Return each run's exact match on one split."""
     return [result["metrics"][split]["exact_match"] for result in results]
 
 
 def headline_scores(result: Result) -> dict[str, float]:
-    """Exact match on test, on gen, and on each group of gen's categories."""
-    test, gen = result["metrics"]["test"], result["metrics"]["gen"]
+    """Return a run's exact match on test, on gen, and on each group of gen's categories."""
+    test = result["metrics"]["test"]
+    gen = result["metrics"]["gen"]
     return {"test": test["exact_match"], "gen": gen["exact_match"], **gen["by_group"]}
 
 
 def score_table(results: Mapping[str, Sequence[Result]]) -> Table:
-    """One row for each name, with the mean and standard deviation over its seeds.
+    """Return a table with a row for each name, of the mean and standard deviation over its seeds.
 
-    `train`, the score on a sample of the training rows, is shown if every result has it.
+    `train`, the score on a sample of the training examples, is shown if every result has it.
     """
-    has_fit = all("train_sample" in result for seeds in results.values() for result in seeds)
-    columns, rows = ("test", "gen", *GROUPS), []
+    columns = ["test", "gen", *GROUPS]
+    shows_train = all("train_sample" in result for seeds in results.values() for result in seeds)
+    if shows_train:
+        columns.insert(0, "train")
+
+    rows = []
     for name, seeds in results.items():
-        scores = [headline_scores(result) for result in seeds]
-        fit = (
-            [mean_and_spread([result["train_sample"]["exact_match"] for result in seeds])] if has_fit else []
-        )
-        cells = (mean_and_spread([seed[column] for seed in scores if column in seed]) for column in columns)
-        rows.append([name, len(seeds), *fit, *cells])
-    return Table(["model", "seeds", *["train"] * has_fit, *columns], rows)
+        by_column: dict[str, list[float]] = defaultdict(list)
+        for result in seeds:
+            for column, score in headline_scores(result).items():
+                by_column[column].append(score)
+            if shows_train:
+                by_column["train"].append(result["train_sample"]["exact_match"])
+        cells = [mean_and_spread(by_column[column]) for column in columns]
+        rows.append([name, len(seeds), *cells])
+    return Table(["model", "seeds", *columns], rows)
 
 
 def scores_by_depth(result: Result) -> dict[int, float]:
-    """Exact match of an arithmetic run at each depth of test and gen."""
+    """Return the exact match of an arithmetic run at each depth of test and gen."""
     categories = result["metrics"]["test"]["by_category"] | result["metrics"]["gen"]["by_category"]
-    return {int(name.split()[1]): score for name, score in categories.items()}
+    return {int(name.removeprefix("depth ")): score for name, score in categories.items()}
 
 
 def depth_records(
     results: Mapping[str, Sequence[Result]], category: str
 ) -> dict[str, list[dict[int, float]]]:
-    """Exact match by depth for each name and seed: shallow rows from test, deep ones from gen."""
+    """Return exact match by depth for each name and seed. Shallow examples come from test, and deep ones from gen."""
 
     def curve(result: Result) -> dict[int, float]:
-        parts = (result["metrics"][split]["by_depth"][category] for split in ("test", "gen"))
-        return {int(depth): score for part in parts for depth, score in part.items()}
+        shallow = result["metrics"]["test"]["by_depth"][category]
+        deep = result["metrics"]["gen"]["by_depth"][category]
+        return {int(depth): score for depth, score in (shallow | deep).items()}
 
     return {name: [curve(result) for result in seeds] for name, seeds in results.items() if seeds}
 
@@ -103,6 +117,5 @@ def depth_figure(results: Mapping[str, Sequence[Result]], figure: Figure) -> Non
         depth_curves(axes, depth_records(results, f"{kind}_recursion"), trained_to=2)
         axes.set_xlabel(f"{kind.upper()} depth")
         axes.label_outer()
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, columnspacing=1
-    )
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=5, columnspacing=1)

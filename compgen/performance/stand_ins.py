@@ -24,26 +24,26 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ..errors import require
 from ..experiments.plans import Plan, choose_recipe, make_plan
 from ..models.base import Model
-from ..models.pretrained import library, quietly
+from ..models.pretrained.loading import library, quietly
 from ..tasks.base import Example, Task
 from ..training.batching import Pair, passes, row_tokens, update_stream
 from ..training.updates import TrainingSettings, adapted_forwards, using
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #9ca55724
 class Lengths(NamedTuple):
-    """The size of a set of rows, in words."""
+    """The number of examples in a set, and their lengths in words."""
 
     rows: int
-    source: float  # the mean
-    target: float
+    source: float  # the sources' mean
+    target: float  # the targets' mean
     spread: float  # the targets' standard deviation
-    longest: int
+    longest: int  # the longest target
 
 
 class Shape(NamedTuple):
     """The size of a benchmark."""
 
-    words: int
+    words: int  # in its vocabulary
     train: Lengths
     scored: Lengths  # the distinct sources of all other splits
     dev_rows: int
@@ -69,35 +69,53 @@ SHAPES = {
 
 
 def shape_of(task: str) -> Shape:
-    """The shape of a task, or of the benchmark that it is a split of."""
-    name = task if task in SHAPES else task.split("/")[0]
-    require(name in SHAPES, f"there is no stand-in for {task}")
-    return SHAPES[name]
+    """Return the shape of a task, or of the benchmark that it is a split of."""
+    if task in SHAPES:
+        return SHAPES[task]
+    benchmark = task.split("/")[0]
+    require(
+        benchmark in SHAPES, f"there is no stand-in for {task}; fetch its files with `compgen data {task}`"
+    )
+    return SHAPES[benchmark]
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #b480407c
+_DRAWN_EXAMPLES = 2000  # in each split, before the longest
+
+
 @functools.cache
-def _made_up_rows(shape: Shape, split: str) -> list[Example]:
-    lengths, generator = shape.train if split == "train" else shape.scored, random.Random(split)
+def _made_up_examples(shape: Shape, split: str) -> list[Example]:
+    """Return random examples with the lengths of a benchmark's training split, or of its other splits."""
+    lengths = shape.train if split == "train" else shape.scored
+    generator = random.Random(split)
+    # These are the parameters of a log-normal distribution with mean 1 and the targets' relative spread.
     sigma = math.sqrt(math.log1p((lengths.spread / lengths.target) ** 2))
-    drawn = [lengths.target * generator.lognormvariate(-(sigma**2) / 2, sigma) for _ in range(2000)]
+    mu = -(sigma**2) / 2
+    target_lengths = []
+    for _ in range(_DRAWN_EXAMPLES):
+        drawn = lengths.target * generator.lognormvariate(mu, sigma)
+        target_lengths.append(min(drawn, lengths.longest))
+    target_lengths.append(lengths.longest)
 
-    def text(length: float) -> str:
-        return " ".join(f"w{generator.randrange(shape.words)}" for _ in range(max(1, round(length))))
+    def random_text(length: float) -> str:
+        word_count = max(1, round(length))
+        return " ".join(f"w{generator.randrange(shape.words)}" for _ in range(word_count))
 
-    sizes = [min(size, lengths.longest) for size in (*drawn, math.inf)]
-    return [Example(text(size * (lengths.source / lengths.target)), text(size)) for size in sizes]
+    source_ratio = lengths.source / lengths.target
+    return [Example(random_text(length * source_ratio), random_text(length)) for length in target_lengths]
 
 
 class MadeUp(Task):
-    """Random rows with the lengths and the vocabulary size of the benchmark called `name`."""
+    """Random examples with the lengths and the vocabulary size of the benchmark called `name`."""
 
     splits = ("train", "test")
 
     def __init__(self, name: str) -> None:
-        self.name, self.shape = name, shape_of(name)
+        self.name = name
+        self.shape = shape_of(name)
 
     def read(self, split: str) -> list[Example]:
-        return list(_made_up_rows(self.shape, split))
+        """Return the split's examples, which are the same at every call."""
+        return list(_made_up_examples(self.shape, split))
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #51b44b3e
 ROBERTA_BASE = {"vocab_size": 50_265, "max_position_embeddings": 514, "type_vocab_size": 1}
@@ -106,32 +124,43 @@ CONFIGURATIONS = {
     "FacebookAI/roberta-base": ("RobertaConfig", ROBERTA_BASE),
     "google-t5/t5-base": ("T5Config", T5_BASE),
 }
+_FOR_MADE_UP_EXAMPLES = {
+    "select_by": "none",  # they have no dev split
+    "joiner": "",  # a recipe's own is not among their words
+    "output_base": 1000,  # room for the longest target
+}
 
 
 def write_configuration(name: str, words: int, folder: str) -> None:
     """Save a pretrained model's configuration, and a tokenizer for made-up words, in the folder."""
     require(name in CONFIGURATIONS, f"there is no stand-in for {name}")
-    kind, sizes = CONFIGURATIONS[name]
+    class_name, sizes = CONFIGURATIONS[name]
     pieces = ["<unk>", *(f"w{number}" for number in range(words))]
-    backend = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, "<unk>"))
+    numbers = {piece: number for number, piece in enumerate(pieces)}
+    backend = Tokenizer(models.WordLevel(numbers, "<unk>"))
     backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    transformers = library()
     with quietly():
-        getattr(library(), kind)(**sizes).save_pretrained(folder)
-        library().PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>").save_pretrained(folder)
+        configuration = getattr(transformers, class_name)(**sizes)
+        configuration.save_pretrained(folder)
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>")
+        tokenizer.save_pretrained(folder)
 
 
 @contextmanager
 def stand_in(
     task: str, model: str, scale: str = "paper", overrides: Mapping[str, Any] | None = None
 ) -> Iterator[Plan]:
-    """A recipe's plan on made-up rows. Give it to `prepare` with `pretrained=False`."""
-    settings, rows = choose_recipe(task, model, scale, overrides)[0].settings(), MadeUp(task)
-    changes = {**(overrides or {}), "select_by": "none", "joiner": "", "output_base": 1000}
+    """Yield a recipe's plan on made-up examples. Within the block, give it to `prepare` with `pretrained=False`."""
+    recipe, _ = choose_recipe(task, model, scale, overrides)
+    pretrained = recipe.settings().get("pretrained")
+    made_up = MadeUp(task)
+    changes = {**(overrides or {}), **_FOR_MADE_UP_EXAMPLES}
     with tempfile.TemporaryDirectory() as folder:
-        if settings.get("pretrained"):
-            write_configuration(settings["pretrained"], rows.shape.words, folder)
+        if pretrained:
+            write_configuration(pretrained, made_up.shape.words, folder)
             changes["pretrained"] = folder
-        yield make_plan(rows, model, scale, overrides=changes)
+        yield make_plan(made_up, model, scale, overrides=changes)
 
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #e518bd02
 class PeakBytes(TorchDispatchMode):
@@ -139,47 +168,58 @@ class PeakBytes(TorchDispatchMode):
 
     def __init__(self) -> None:
         TorchDispatchMode.__init__(self)
-        self.sizes: dict[int, int] = {}
-        self.held = self.peak = 0
-
-    def release(self, key: int) -> None:
-        self.held -= self.sizes.pop(key)
+        self.sizes: dict[int, int] = {}  # the bytes of each live storage, by its id
+        self.held = 0
+        self.peak = 0
 
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        """Run one of torch's operations, and count the storage that its results newly hold."""
         result = function(*arguments, **(options or {}))
-        given = {id(tensor.untyped_storage()) for tensor in arguments if isinstance(tensor, Tensor)}
-        for tensor in result if isinstance(result, tuple | list) else [result]:
-            if (
-                isinstance(tensor, Tensor)
-                and (key := id(storage := tensor.untyped_storage())) not in given
-                and key not in self.sizes
-            ):
-                self.sizes[key] = storage.nbytes()
-                self.held += storage.nbytes()
-                weakref.finalize(storage, self.release, key)
+        given = {id(argument.untyped_storage()) for argument in arguments if isinstance(argument, Tensor)}
+        outputs = result if isinstance(result, tuple | list) else [result]
+        for output in outputs:
+            # A view, or the result of an operation in place, has the storage of an argument.
+            if isinstance(output, Tensor) and id(output.untyped_storage()) not in given:
+                self._hold(output.untyped_storage())
         self.peak = max(self.peak, self.held)
         return result
 
+    def _hold(self, storage: torch.UntypedStorage) -> None:
+        """Count a storage, once, until it is freed."""
+        key = id(storage)
+        if key not in self.sizes:
+            self.sizes[key] = storage.nbytes()
+            self.held += storage.nbytes()
+            weakref.finalize(storage, self._release, key)
+
+    def _release(self, key: int) -> None:
+        self.held -= self.sizes.pop(key)
+
 # %% ../../nbs/toolbox/performance/stand_ins.ipynb #9ef6d65e
+_GIGABYTE = 1e9
+_COPIES_IN_TRAINING = 4  # a weight, its gradient, and AdamW's two averages
+
+
 class Memory(NamedTuple):
-    """Gigabytes."""
+    """The peak memory of training, in gigabytes."""
 
     weights: float  # with their gradients and the optimizer's state
     activations: float
 
     @property
     def total(self) -> float:
+        """The weights and the activations together."""
         return self.weights + self.activations
 
 
 def model_without_storage(plan: Plan) -> Model:
-    """The plan's model on the meta device, in training mode."""
+    """Build the plan's model on the meta device, in training mode."""
     with torch.device("meta"):
         return plan.recipe.build_model(len(plan.vocabulary)).train()
 
 
 def activation_bytes(model: Model, rows: Sequence[Pair], settings: TrainingSettings) -> int:
-    """The peak of one forward and backward pass over the longest of the rows."""
+    """Count the peak bytes of one forward and backward pass over the longest of the rows."""
     batch = next(passes(rows, settings.pass_tokens)).to(model.device)
     counter = PeakBytes()
     with using(adapted_forwards(model, False, settings.recompute)), counter:
@@ -187,17 +227,25 @@ def activation_bytes(model: Model, rows: Sequence[Pair], settings: TrainingSetti
     return counter.peak
 
 
-def training_memory(
-    task: str, model: str, scale: str = "paper", overrides: Mapping[str, Any] | None = None
-) -> Memory:
-    """The peak of training a benchmark's recipe, in float32."""
-    with stand_in(task, model, scale, overrides) as plan:
-        network, pairs, settings = model_without_storage(plan), plan.pairs(), plan.recipe.training
+def training_memory(task: str, model: str, overrides: Mapping[str, Any] | None = None) -> Memory:
+    """Count the peak memory of training a benchmark's `paper` recipe, in float32."""
+    with stand_in(task, model, "paper", overrides) as plan:
+        network = model_without_storage(plan)
+        pairs = plan.pairs()
     network.study(pairs, plan.nested_targets())
-    for weight in filter(lambda weight: weight.requires_grad, network.parameters()):
-        weight.grad = torch.empty_like(weight)
-    updates = (
-        next(update_stream(rows, settings.batch_tokens, 0)) for rows in (pairs, [max(pairs, key=row_tokens)])
-    )
-    weights = sum(weight.nbytes * (4 if weight.requires_grad else 1) for weight in network.parameters())
-    return Memory(weights / 1e9, max(activation_bytes(network, rows, settings) for rows in updates) / 1e9)
+
+    weight_bytes = 0
+    for weight in network.parameters():
+        if weight.requires_grad:
+            weight.grad = torch.empty_like(weight)  # so that it is not counted again as an activation
+            weight_bytes += _COPIES_IN_TRAINING * weight.nbytes
+        else:
+            weight_bytes += weight.nbytes
+
+    settings = plan.recipe.training
+    longest = max(pairs, key=row_tokens)
+    peaks = []
+    for rows in (pairs, [longest]):
+        update = next(update_stream(rows, settings.batch_tokens, seed=0))
+        peaks.append(activation_bytes(network, update, settings))
+    return Memory(weight_bytes / _GIGABYTE, max(peaks) / _GIGABYTE)

@@ -43,10 +43,7 @@ def _is_watched(module: nn.Module) -> bool:
         return True
     if module._forward_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
-    for hook in module._forward_pre_hooks.values():
-        if not (getattr(hook, "may_be_skipped", False) or hasattr(hook, "_may_be_skipped")):
-            return True
-    return False
+    return not all(getattr(hook, "may_be_skipped", False) for hook in module._forward_pre_hooks.values())
 
 
 def is_plain(layer: nn.Module) -> TypeGuard[EncoderLayer]:
