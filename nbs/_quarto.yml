@@ -86,6 +86,7 @@ website:
           - docs/formats.md
           - docs/performance.md
           - docs/contributing.md
+          - docs/changelog.md
       - section: API reference # tools/site/api_reference.py writes these pages
         href: api/index.md
         contents: api/*.md

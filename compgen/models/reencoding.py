@@ -101,8 +101,6 @@ class ContextEncoder(Stack):
         vectors = self.placed(vectors, context_positions(contexts))
         return torch.cat([vectors, placeholders], dim=1)
 
-    _first_states = first_states
-
     def forward(
         self, vectors: Tensor, contexts: Contexts, asking: slice = slice(None)
     ) -> tuple[Tensor, Tensor]:

@@ -71,10 +71,13 @@ def stage(downloads: Downloads) -> tuple[Reference, dict[str, str]]:
     if (STAGE / SOLUTIONS).exists():
         shutil.rmtree(STAGE / SOLUTIONS)
     shutil.copytree(ROOT / "docs", STAGE / "docs")
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    (STAGE / "docs" / "changelog.md").write_text(changelog.replace("](docs/", "]("), encoding="utf-8")
     notebooks = sorted(STAGE.rglob("*.ipynb"))
     # Links between nbs/ and docs/ are written for the repository, where the two stand side by side.
     for page in [*(STAGE / "docs").glob("*.md"), *notebooks]:
         text = page.read_text(encoding="utf-8").replace("](../nbs/", "](../")
+        text = text.replace("](../CHANGELOG.md", "](changelog.md")
         page.write_text(text.replace("../docs/", "docs/"), encoding="utf-8")
     sources = {stage_notebook(path, downloads): path.relative_to(STAGE).as_posix() for path in notebooks}
     reference = write_reference(ROOT / "compgen", STAGE / "api", mentioned_paths(ROOT))
