@@ -49,7 +49,11 @@ RECIPES = recorded_recipes()
 def test_the_code_still_computes_what_it_did_for_a_record(name):
     stored = json.loads(FINGERPRINTS.read_text())
     assert name in stored, "run `python tools/records/fingerprints.py` with the code that made this record"
-    assert fingerprint(RECIPES[name]) == pytest.approx(stored[name], rel=2e-4), "make the record again"
+    expected = {
+        key: value if isinstance(value, str) else pytest.approx(value, rel=2e-4)
+        for key, value in stored[name].items()
+    }
+    assert fingerprint(RECIPES[name]) == expected, "make the record again"
 
 
 REMOTO, TAGGERS = ["remoto-soft", "remoto-hard"], ["lstm-tagger", "sinkhorn-tagger"]

@@ -63,7 +63,7 @@ CFQ = "cfq/*"
 ARITHMETIC = "arithmetic arithmetic/*"
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #47f72186
-_PLAIN = {
+_PLAIN: dict[str, dict[str, Any]] = {
     DANGLE: {
         "layers": 4, "max_distance": 8, "embedding_norm": 1.0, "copy": False, "quick_start": False,
         "context_tokens": 2048,

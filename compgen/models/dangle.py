@@ -190,18 +190,27 @@ def encode_placeholder(model: Reencoder, contexts: Contexts, decoding: bool) -> 
 # %% ../../nbs/2_reencode/05_cost.ipynb #83e32d35
 @dataclass(frozen=True)
 class Blocks(Contexts):
-    """Contexts whose last `count` columns are placeholders. `places` is (row, position)."""
+    """Contexts that make several predictions each, with a placeholder for each in their last `count` columns.
+
+    A block begins at an *origin*, a step at which the source is encoded afresh. `places` (row, position) counts
+    from the newest token at that step: earlier tokens are negative, and later ones positive. A placeholder
+    has the place of the token that it predicts.
+    """
 
     places: Tensor
     count: int
 
     def visible(self, window: int) -> Tensor:
-        """Who may attend to whom: (row, query, key)."""
+        """Who may attend to whom: (row, query, key).
+
+        All that was there at the origin sees all of itself. A later column sees the source, the tokens before
+        it, and itself.
+        """
         length = self.places.shape[1]
         columns = torch.arange(length, device=self.places.device)
         is_placeholder = columns >= length - self.count
         newest = self.places - is_placeholder.long()  # the place of the newest token that each may see
-        at_origin = newest <= 0
+        from_origin = newest <= 0
 
         age = newest[:, :, None] - self.places[:, None, :]
         earlier_token = ~is_placeholder & (age >= 0) & (age < (window or length))
@@ -209,11 +218,11 @@ class Blocks(Contexts):
         itself = columns[:, None] == columns
         causal = earlier_token | in_source | itself
 
-        allowed = torch.where(at_origin[:, :, None], at_origin[:, None, :], causal)
+        allowed = torch.where(from_origin[:, :, None], from_origin[:, None, :], causal)
         return allowed & (self.tokens[:, None] != PAD)
 
     def labels(self, limit: int) -> Tensor:
-        """Labels (row, query, key) as in `context_labels`, with distances measured in places."""
+        """The labels (row, query, key) of relative positions, as in `context_labels`, but measured in places."""
         distances = self.places[:, :, None] - self.places[:, None, :]
         return labels_by_side(distances.clamp(-limit, limit) + limit, self.is_target, limit)
 
@@ -248,6 +257,7 @@ def block_inputs(model: Reencoder, blocks: Blocks) -> Tensor:
     is_target = blocks.is_target[:, word_columns]
     vectors = model.embeddings(blocks.tokens[:, word_columns], is_target)
     vectors = vectors + nn.functional.embedding(is_target.long(), encoder.types)
+    # The target counts backwards from the origin, so that a cached token keeps its position.
     positions = torch.where(blocks.is_target, -blocks.places, blocks.is_source.cumsum(dim=1) - 1)
 
     placeholders = encoder.placeholder.expand(len(vectors), blocks.count, -1)
@@ -359,7 +369,8 @@ def new_columns(model: Reencoder, contexts: Contexts, offset: int) -> tuple[Tens
 def cached_step(model: Reencoder, state: State, prefix: Tensor, offset: int) -> tuple[Tensor, State]:
     """Log probabilities (row, word) and the next state, `offset` steps after an origin.
 
-    `prefix` (row, position) is the part within the window. At an origin, only the state's source is read.
+    `prefix` (row, position) is the part within the window. The state holds the source, its inputs to the
+    last layer, and each layer's keys and values. At an origin, only the source is read.
     """
     source = state[0]
     source_length = source.shape[1]
@@ -408,8 +419,14 @@ def in_order(groups: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
 class DangleSettings(TransformerSettings):
     """The Transformer's settings, and how contexts are grouped, sampled and re-encoded."""
 
-    layers: int = 4
-    context_tokens: int = 2048  # the token budget of one group of contexts
+    # These five are the Transformer's, with the values that work for DANGLE on a small task.
+    layers: int = 3
+    copy: bool = True
+    quick_start: bool = True
+    embedding_norm: float = 3.0
+    max_distance: int = 6
+
+    context_tokens: int = 4096  # the token budget of one group of contexts
     prefix_share: float = 1.0  # the share of the prefixes to train on
     focus: float = 0.0  # how far sampling leans towards difficult words
     interval: int = 1  # steps from one encoding of the source to the next; 0 for never again
@@ -427,8 +444,9 @@ class DangleSettings(TransformerSettings):
 
 # %% ../../nbs/2_reencode/05_cost.ipynb #9cffba2f
 class Dangle(Reencoder):
-    """Encoder-only DANGLE, in bounded memory, with optional sampling of prefixes.
+    """Encoder-only DANGLE, which encodes the source and the prefix together before each token that it writes.
 
+    It computes what `Reencoder` does with less work and in bounded memory, and can train on a sample of prefixes.
     `settings` is a `Dangle.Settings`, and `vocabulary_size` counts the four special symbols too.
 
     >>> compgen.Dangle(compgen.Dangle.Settings(), 9)(compgen.Batch.from_pairs([([4, 5], [6])])).shape

@@ -25,6 +25,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..errors import unknown_name
 from ..experiments.plans import choose_recipe, make_plan, prepare
 from ..experiments.provenance import provenance
+from ..experiments.recipes import plain_settings
 from ..models.base import Batch
 from ..models.dangle import PLACEHOLDER, Dangle, DangleSettings
 from ..models.reencoding import Contexts, Reencoder
@@ -41,9 +42,10 @@ from ..training.updates import TrainingSettings, Updater, accumulate
 # %% ../../nbs/toolbox/performance/dangle.ipynb #ef75d13f
 LossPath = Callable[[Dangle, Batch], Iterator[Tensor]]
 PATHS: dict[str, LossPath] = {"loop": Reencoder.loss_parts, "exact": Dangle.loss_parts}
+_PLAIN = DangleSettings(**plain_settings("dangle"))
 SIZES: dict[str, dict[str, Any]] = {
     "laptop": {
-        "model": DangleSettings(width=96, hidden=192, layers=3, max_distance=6),
+        "model": replace(_PLAIN, width=96, hidden=192, layers=3, max_distance=6),
         "rows": 16,  # in each batch on which the two paths are timed
         "batches": 3,
         "repeats": 3,
@@ -54,7 +56,7 @@ SIZES: dict[str, dict[str, Any]] = {
         "updates": 1500,  # after which such a run gives up
     },
     "smoke": {
-        "model": DangleSettings(width=16, hidden=16, layers=2, context_tokens=256),
+        "model": replace(_PLAIN, width=16, hidden=16, layers=2, context_tokens=256),
         "rows": 2,
         "batches": 1,
         "repeats": 1,

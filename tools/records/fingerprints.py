@@ -38,8 +38,9 @@ ROWS = [
     for length in LENGTHS
 ]
 VOCABULARY = Vocabulary(f"w{number}" for number in range(len(SPECIALS), WORDS))
-# With none, one and several unknown words, which a copy head has to restore.
-SOURCES = ["w4 w9 w13 w6 w20", "w7 dax w11", "wug dax zup"]
+# With none, one and two unknown words, which a copy head has to restore. The two have different neighbours,
+# or rounding would choose between them.
+SOURCES = ["w4 w9 w13 w6 w20", "w7 dax w11", "wug w5 w8 dax w12"]
 LONGEST_OUTPUT = 5  # an untrained model seldom ends, and DANGLE pays for every token
 
 
