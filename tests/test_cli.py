@@ -3,15 +3,19 @@ import json
 import re
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 import torch
-from conftest import ROOT, assert_refused, read_result
+from conftest import ROOT, assert_refused, read_result, write_files
 
 from compgen.cli import nbdev_test
+from compgen.cli.task_options import DEFAULT_BPE_SIZE
+from compgen.experiments.plans import choose_recipe
 from compgen.experiments.runs import run
 from compgen.plots.tables import Table
-from compgen.registry import MODELS, TASKS
+from compgen.registry import BENCHMARKS, MODELS, TASKS
+from compgen.tasks.lookup import get_task
 
 DATES = ROOT / "data" / "examples" / "dates"
 
@@ -125,14 +129,56 @@ def test_bench_reports_speed_sampling_and_memory(cli, tmp_path):
     assert longest["exact"] < longest["loop"]
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("permutations", ["numba", "exponent", "not run"]), ("remoto", ["speed-up"])]
-)
-def test_the_reordering_benchmarks_print_tables_and_save_a_record(cli, tmp_path, name, words):
+@pytest.mark.parametrize("name", ["permutations", "remoto"])
+def test_a_reordering_benchmark_prints_the_tables_of_the_record_that_it_saves(cli, tmp_path, name):
     measured = cli("bench", name, "--scale", "smoke", "--out", tmp_path / "bench.json")
-    assert all(word in measured.out for word in words)
-    record = json.loads((tmp_path / "bench.json").read_text())
-    assert all(time > 0 for times in record["seconds"].values() for time in times.values())
+    _, tables = BENCHMARKS[name].load()
+    saved = tables(json.loads((tmp_path / "bench.json").read_text()))
+    assert saved and measured.out == "\n\n".join(map(str, saved.values())) + "\n"
+
+
+def test_run_shows_the_sources_that_train_has_also_when_it_was_finished(cli, task_folder, tmp_path):
+    command = ("run", task_folder, "lstm", "--scale", "smoke", "--out", tmp_path / "run")
+    for _ in range(2):
+        assert re.search(r"test +source is in train: 3 of 3 rows +100.0", cli(*command).out)
+
+
+def test_split_and_leakage_count_in_the_tasks_tokens(cli, tmp_path):
+    rows = [f"{number}{'问' * length}\t{'答' * length}\n" for length in range(1, 11) for number in range(5)]
+    file = write_files(tmp_path, {"pairs.tsv": "source\ttarget\n" + "".join(rows)}) / "pairs.tsv"
+    command = ("split", file, "--by", "length", "--out", tmp_path / "task", "--tokens", "characters")
+    assert_refused(cli(*command, "--metrics", "chfr"), "'chrf'")
+    assert not (tmp_path / "task").exists()
+    assert cli(*command, "--metrics", "chrf").status == 0
+    task = get_task(tmp_path / "task")
+    assert (task.token_settings, task.metric_names) == ({"tokens": "characters"}, ("chrf",))
+    assert {len(row.target) for row in task.load("gen")} == {9, 10}
+    for options, longer in (((), 10), (("--tokens", "words"), 0)):
+        found = json.loads(cli("leakage", tmp_path / "task", "--json", *options).out)
+        assert found["gen"]["target is longer than any in train"] == longer
+
+
+def test_split_learns_as_many_subwords_as_a_run():
+    recipe, _ = choose_recipe("folder/any", "transformer", "laptop")
+    assert recipe.data.bpe_size == DEFAULT_BPE_SIZE
+
+
+def test_control_characters_reach_a_pipe_but_no_terminal_and_no_picture(cli, tmp_path, monkeypatch):
+    rows = "".join(f"{word}\x1b {other}\t{word}\x07 {other}\n" for word in "abc" for other in "xyz")
+    task = write_files(tmp_path / "task", {"train.tsv": rows, "test.tsv": rows})
+    sources = write_files(tmp_path, {"in.txt": "a\x1b x\n"}) / "in.txt"
+    for model in ("grammar", "transformer"):
+        assert cli("run", task, model, "--scale", "smoke", "--out", tmp_path / model).status == 0
+        assert cli("predict", tmp_path / model, sources, "--plot", tmp_path / "plot.svg").status == 0
+        assert ElementTree.parse(tmp_path / "plot.svg").getroot().tag.endswith("svg")
+    commands = [("data", task, "--split", "test"), ("predict", tmp_path / "grammar", sources)]
+    for command in commands:
+        assert "a\x07 x" in cli(*command).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for command in [*commands, ("rules", tmp_path / "grammar")]:
+        printed = cli(*command).out
+        assert "a\\x07" in printed and not {"\x07", "\x1b"} & set(printed)
+    assert_refused(cli("data", "./no\x1b[2Jwhere"), "no\\x1b[2Jwhere")
 
 
 def test_demo_leaves_tables_and_figures_and_overwrites_nothing_else(cli, tmp_path):
@@ -153,20 +199,23 @@ def test_text_in_a_table_stays_text():
     assert not set(row[1:-1]) & set("<>|*[]$")
 
 
-def test_the_light_commands_import_no_torch_and_the_library_no_notebook_tools():
+def test_the_light_commands_import_no_torch_and_the_library_no_notebook_tools(tmp_path):
     script = """
 import pkgutil, sys, compgen
 from compgen.cli import main, make_parser
 make_parser().format_help(), main(["list"]), main(["data", "mini-cogs"])
 assert main(["leakage", "mini-cogs"]) == main(["report", sys.argv[1]]) == 0
+assert main(["report", sys.argv[1], "--compare", "dangle", "transformer"]) == 0
+assert main(["split", sys.argv[2], "--by", "random", "--tokens", "bpe", "--out", "task"]) == 0
+open("predictions.txt", "w").write("no\\n" * compgen.get_task("./task").sizes()["test"])
+assert main(["score", "task", "predictions.txt", "--split", "test", "--json"]) == 0
 assert "torch" not in sys.modules
 for module in pkgutil.walk_packages(compgen.__path__, "compgen."):
     __import__(module.name)
 assert "torch" in sys.modules and not {"nbdev", "fastcore", "IPython"} & sys.modules.keys()
 """
-    finished = subprocess.run(
-        [sys.executable, "-c", script, ROOT / "data/results/mini-cogs"], capture_output=True, text=True
-    )
+    command = [sys.executable, "-c", script, ROOT / "data/results/mini-cogs", DATES / "train.tsv"]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
 
 

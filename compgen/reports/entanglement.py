@@ -20,6 +20,7 @@ from ..experiments.run_folders import load_run
 from ..inference.predictor import Predictor
 from ..models.base import Model
 from ..models.transformer import WordModel
+from ..registry import TASKS
 from ..run_files import RunFolder
 from ..tasks.base import Example, Task
 from ..tasks.lookup import get_task
@@ -27,27 +28,33 @@ from ..tasks.structure import StructureTask, pp_depth
 
 
 def measure(predictor: Predictor, rows: Sequence[Example], wanted: Callable[[str], bool]) -> dict[str, Any]:
-    """The fields of `Entanglement`, for the wanted words of these rows."""
+    """Return the fields of `Entanglement`, for the wanted words of these rows."""
     pairs = [(row.source, row.target) for row in rows]
     return model_entanglement(predictor.model, predictor.vocabulary, pairs, wanted)._asdict()
 
 # %% ../../nbs/toolbox/reports/entanglement.ipynb #c48a1e8c
+_PERPLEXITY = 30  # scikit-learn's default; it must be less than the number of points
+
+
 def embed_states(
     predictor: Predictor, groups: dict[str, list[Example]], wanted: Callable[[str], bool]
 ) -> dict[str, list[list[Any]]]:
-    """For each group of rows, a list of [x, y, word, rank]: one t-SNE point for each wanted word."""
+    """Return for each group of rows a list of [x, y, word, rank]: one t-SNE point for each wanted word."""
     from sklearn.manifold import TSNE
 
-    names = [name for name, rows in groups.items() for _ in rows]
+    group_of_row = [name for name, rows in groups.items() for _ in rows]
     pairs = [(row.source, row.target) for rows in groups.values() for row in rows]
-    states, found = zip(*word_states(predictor.model, predictor.vocabulary, pairs, wanted), strict=True)
-    words = [word for batch in found for word in batch]
-    places = TSNE(perplexity=min(30, len(words) - 1), random_state=0).fit_transform(
-        torch.cat(states).float().numpy()
-    )
+    batches = []
+    occurrences = []
+    for states, found in word_states(predictor.model, predictor.vocabulary, pairs, wanted):
+        batches.append(states)
+        occurrences.extend(found)
+    embedding = TSNE(perplexity=min(_PERPLEXITY, len(occurrences) - 1), random_state=0)
+    places = embedding.fit_transform(torch.cat(batches).float().numpy())
     points: dict[str, list[list[Any]]] = {name: [] for name in groups}
-    for (x, y), word in zip(places.tolist(), words, strict=True):
-        points[names[word.row]].append([round(x, 1), round(y, 1), word.word, word.rank + 1])
+    for (x, y), occurrence in zip(places.tolist(), occurrences, strict=True):
+        point = [round(x, 1), round(y, 1), occurrence.word, occurrence.rank + 1]
+        points[group_of_row[occurrence.row]].append(point)
     return points
 
 # %% ../../nbs/toolbox/reports/entanglement.ipynb #286cb81c
@@ -55,32 +62,36 @@ def embed_states(
 def written_accuracy(
     model: WordModel, predictor: Predictor, rows: Sequence[Example], wanted: Callable[[str], bool]
 ) -> float:
-    """The percentage of wanted words that outscore the other wanted words when the copy head is left out."""
-    words, pairs = (
-        list(filter(wanted, predictor.vocabulary.words)),
-        [(row.source, row.target) for row in rows],
-    )
-    table, hits = (
-        model.embeddings.tables()[-1][predictor.vocabulary.encode_target(" ".join(words))],
-        list[bool](),
-    )
+    """Return the percentage of wanted words that outscore the other wanted words when the copy head is left out."""
+    words = [word for word in predictor.vocabulary.words if wanted(word)]
+    pairs = [(row.source, row.target) for row in rows]
+    output_table = model.embeddings.tables()[-1]
+    table = output_table[predictor.vocabulary.encode_target(" ".join(words))]  # (wanted word, width)
+    hits = []
     for states, found in word_states(model, predictor.vocabulary, pairs, wanted):
         choices = (model.output.adapt(states.to(table)) @ table.T).argmax(dim=1).tolist()
         hits += [words[choice] == occurrence.word for choice, occurrence in zip(choices, found, strict=True)]
     return 100 * sum(hits) / len(hits)
 
 # %% ../../nbs/toolbox/reports/entanglement.ipynb #0ece565f
+_ROWS_IN_A_PANEL = 100  # of the t-SNE figure
+
+
 def recursion_study(
     predictor: Predictor, task: Task, train: list[Example], gen: list[Example]
 ) -> dict[str, Any]:
-    """Entanglement at each depth of PP recursion, and t-SNE points for the last depth in train and the next."""
+    """Return entanglement at each PP depth, and t-SNE points for the last depth in train and the next."""
     trained_to = max(pp_depth(row.source) for row in train)
     rows = [row for row in gen if row.category == "pp_recursion"] + train
     by_depth: dict[int, list[Example]] = {}
     for row in rows:
-        if depth := pp_depth(row.source):
+        depth = pp_depth(row.source)
+        if depth > 0:
             by_depth.setdefault(depth, []).append(row)
-    shown = {"train": by_depth[trained_to][:100], "test": by_depth[trained_to + 1][:100]}
+    shown = {
+        "train": by_depth[trained_to][:_ROWS_IN_A_PANEL],
+        "test": by_depth[trained_to + 1][:_ROWS_IN_A_PANEL],
+    }
     study = {
         "trained_to": trained_to,
         "by_depth": {
@@ -88,7 +99,8 @@ def recursion_study(
         },
         "points": embed_states(predictor, shown, task.is_predicate),
     }
-    if isinstance(model := predictor.model, WordModel):
+    model = predictor.model
+    if isinstance(model, WordModel):
         study["written"] = {
             name: written_accuracy(model, predictor, rows, task.is_predicate) for name, rows in shown.items()
         }
@@ -98,22 +110,24 @@ def recursion_study(
 def measure_run(
     folder: str | Path, task: Task | None = None, every: int = 1, device: str = "auto"
 ) -> dict[str, Any]:
-    """The entanglement of a finished run, on one row in `every`. Give `task` if it is not a built-in one."""
+    """Return the entanglement of a finished run, on one row in `every`. Give `task` if it is not registered."""
     require(every >= 1, f"every must be 1 or more, not {every}")
     predictor = load_run(folder, device)
     require(isinstance(predictor.model, Model), f"{folder} holds no network, so it has no states to measure")
     result = RunFolder(folder).result
     require(result.is_file(), f"{folder} has no {result.name} yet; repeat its `compgen run` to finish it")
     stored = read_description(result)
-    task = task or get_task(stored["task"])
+    if task is None:  # the stored name may be anyone's, so it is never taken for a path
+        require(stored["task"] in TASKS, f"{stored['task']} is not a registered task; pass it as `task`")
+        task = get_task(stored["task"])
     hardest = next((split for split in ("gen", "test", "dev") if split in task.splits), "train")
     splits = {split: list(in_tokens(task.load(split), predictor.tokens)) for split in ("train", hardest)}
     record = reference_to(stored)
-    cut = stored["recipe"].get("max_rows") or None
+    max_rows = stored["recipe"].get("max_rows") or None
     record["every"] = every
     record["splits"] = {
-        split: measure(predictor, rows[:cut:every], task.is_predicate) for split, rows in splits.items()
+        split: measure(predictor, rows[:max_rows:every], task.is_predicate) for split, rows in splits.items()
     }
-    if isinstance(task, StructureTask) and not cut:
+    if isinstance(task, StructureTask) and not max_rows:
         record |= recursion_study(predictor, task, splits["train"], splits["gen"])
     return record

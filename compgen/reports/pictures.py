@@ -23,48 +23,65 @@ from ..models.vocabulary import END, SPECIALS
 from ..plots.derivations import draw_derivation
 from ..plots.figures import STYLE, heatmap
 from ..plots.fonts import fonts_for
+from ..plots.text import printable
 from ..storage import replacing
 
-_FORMATS, _MOST_TOKENS = (".png", ".pdf", ".svg"), 300
+_FORMATS = (".png", ".pdf", ".svg")
+_MOST_TOKENS = 300  # on either side; more could not be read
+_INCHES_PER_CHARACTER = 0.09  # of a label
+_LONGEST_UPRIGHT_LABEL = 2  # characters that fit under a column
 
 
 def _labels(predictor: Predictor, text: str, numbers: list[int]) -> list[str]:
-    """The words themselves, so that an unknown one keeps its name; or else a tokenizer's pieces."""
-    words = text.split()
-    return (
-        words if len(words) == len(numbers) else [predictor.vocabulary.decode([number]) for number in numbers]
-    )
+    """Return the words themselves, so that an unknown one keeps its name, or else a tokenizer's pieces."""
+    tokens = text.split()
+    if len(tokens) != len(numbers):
+        tokens = [predictor.vocabulary.decode([number]) for number in numbers]
+    return [printable(token) for token in tokens]
+
+
+def _fit_to_heatmap(figure: Figure, rows: list[str], columns: list[str]) -> None:
+    """Size the figure for a cell for each pair of tokens, with margins for the labels."""
+    left_margin = _INCHES_PER_CHARACTER * max(len(label) for label in rows)
+    bottom_margin = _INCHES_PER_CHARACTER * max(len(label) for label in columns)
+    width = 1.6 + left_margin + 0.26 * len(columns)
+    height = 0.9 + bottom_margin + 0.24 * len(rows)
+    figure.set_size_inches(max(4.2, width), max(2.4, height))
 
 
 def _draw_weights(figure: Figure, predictor: Predictor, source: str, target: str) -> None:
-    numbers = predictor.vocabulary.encode(source), predictor.vocabulary.encode_target(target)
-    longest = max(map(len, numbers))
+    """Draw a network's attention or alignment, with a row for each output token."""
+    source_numbers = predictor.vocabulary.encode(source)
+    target_numbers = predictor.vocabulary.encode_target(target)
+    longest = max(len(source_numbers), len(target_numbers))
     require(longest <= _MOST_TOKENS, f"{longest:,} tokens are too many to draw; the limit is {_MOST_TOKENS}")
-    if (found := attention_of(predictor.model, *numbers)) is None:
+    found = attention_of(predictor.model, source_numbers, target_numbers)
+    if found is None:
         raise UserError(f"{type(predictor.model).__name__} has no attention or alignment that can be drawn")
-    columns, rows = (
-        _labels(predictor, source, numbers[0]),
-        [*_labels(predictor, target, numbers[1]), SPECIALS[END]],
-    )
+
+    columns = _labels(predictor, source, source_numbers)
+    rows = [*_labels(predictor, target, target_numbers), SPECIALS[END]]
     weights = found.weights.float().cpu().numpy()
     if found.kind == "alignment":  # what ReMoto writes after its last source token
-        columns, weights = [*columns, "end slot"], np.column_stack([weights, 1 - weights.sum(1)])
-    across, down = (0.09 * max(map(len, labels)) for labels in (rows, columns))
-    figure.set_size_inches(
-        max(4.2, 1.6 + across + 0.26 * len(columns)), max(2.4, 0.9 + down + 0.24 * len(rows))
-    )
-    image = heatmap(axes := figure.subplots(), weights, rows, columns, vmin=0)
+        columns.append("end slot")
+        weights = np.column_stack([weights, 1 - weights.sum(1)])
+
+    _fit_to_heatmap(figure, rows, columns)
+    axes = figure.subplots()
+    image = heatmap(axes, weights, rows, columns, vmin=0)
     for label in axes.get_xticklabels():
-        label.set_rotation(90 * (len(label.get_text()) > 2))
+        label.set_rotation(90 if len(label.get_text()) > _LONGEST_UPRIGHT_LABEL else 0)
     axes.set(title=found.kind, xlabel="source", ylabel="output")
     figure.colorbar(image, label="weight")
 
 
 def _draw_parse(figure: Figure, learner: Learner, source: str) -> None:
+    """Draw a grammar's best derivation of a source."""
     if not isinstance(learner, GrammarModel):
         raise UserError(f"{type(learner).__name__} has no derivation that can be drawn")
     derivation = learner.derivation(source)
-    draw_derivation(axes := figure.subplots(), derivation)
+    axes = figure.subplots()
+    draw_derivation(axes, derivation)
     axes.set_title("derivation")
     figure.set_size_inches(max(3, 0.55 * axes.dataLim.width), max(2.4, 0.5 + 0.45 * axes.dataLim.height))
 
@@ -76,7 +93,7 @@ def draw_prediction(
     out: str | Path | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """A picture of a network's attention, ReMoto's alignment or a grammar's derivation.
+    """Return a picture of a network's attention, ReMoto's alignment or a grammar's derivation.
 
     It shows how the `predictor` writes its output for a `source`, or the `target` if one is given. It is
     drawn on `figure`, by default a new one, and saved as `out` if that names a PNG, PDF or SVG file.
@@ -104,6 +121,7 @@ def draw_prediction(
         else:
             _draw_weights(figure, predictor, cut, written)
         if out:
-            with replacing(path := Path(out).expanduser()) as partial:
+            path = Path(out).expanduser()
+            with replacing(path) as partial:
                 figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
     return figure

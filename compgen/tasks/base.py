@@ -342,10 +342,6 @@ class Task(ABC):
             )
         return self.all_metrics(examples, predictions)
 
-    def same_output(self, target: str, prediction: str) -> bool:
-        """Whether its exact match counts the prediction as right."""
-        return self.correct("exact_match", [Example("", target)], [prediction])[0]
-
     # What some tasks know of their targets
 
     @property

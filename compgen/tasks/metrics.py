@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Examples', 'TextFunction', 'METRICS', 'MODEL_SCORES', 'HasReferences', 'Metric', 'tidy_text', 'match_metric',
-           'get_metric', 'stored_metric', 'lower_is_better', 'register_metric']
+           'get_metric', 'stored_metric', 'register_metric']
 
 # %% ../../nbs/toolbox/tasks/metrics.ipynb #eef05910
 import importlib.util
@@ -55,7 +55,6 @@ class Metric:
     packages: tuple[str, ...] = ()
     check_examples: Callable[[Examples], None] | None = None
     signature: Callable[[Examples], str] | None = None
-    matches: Callable[[str, str], bool] | None = None  # a test of one reference and a prediction
 
     def check(self, name: str, examples: Examples = ()) -> None:
         """Refuse to go on if a package is missing, or if the examples cannot be scored."""
@@ -108,7 +107,7 @@ def match_metric(matches: Callable[[str, str], bool]) -> Metric:
         pairs = zip(examples, predictions, strict=True)
         return 100 * sum(is_correct(example, prediction) for example, prediction in pairs) / len(examples)
 
-    return Metric(percent_correct, is_percent=True, is_correct=is_correct, matches=matches)
+    return Metric(percent_correct, is_percent=True, is_correct=is_correct)
 
 
 def _check_logical_forms(examples: Examples) -> None:
@@ -232,11 +231,6 @@ def stored_metric(name: str, descriptions: Mapping[str, Mapping[str, bool]]) -> 
         return Metric(None, descriptions[name]["higher_is_better"], descriptions[name]["is_percent"])
     general = (METRICS | MODEL_SCORES).get(name, Metric(None))
     return Metric(None, general.higher_is_better, general.is_percent)
-
-
-def lower_is_better(name: str) -> bool:
-    """Also for the loss, and for CoGnition's error rates."""
-    return not stored_metric(name, {}).higher_is_better or name.startswith("cter_")
 
 
 def register_metric(
