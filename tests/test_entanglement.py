@@ -6,6 +6,7 @@ from conftest import NEURAL
 
 from compgen.analysis.entanglement import entanglement, find_words, model_entanglement, word_states
 from compgen.errors import UserError
+from compgen.experiments.recipes import plain_settings
 from compgen.experiments.runs import fit, run
 from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch
@@ -89,7 +90,7 @@ def test_every_model_can_be_measured(name):
 
 @pytest.mark.parametrize("name", ["transformer", "dangle", "dangle-encdec"])
 def test_the_states_are_those_that_the_output_layer_reads(name):
-    model = Recipe.from_settings(name, {}).build_model(len(VOCABULARY)).double().eval()
+    model = Recipe.from_settings(name, plain_settings(name)).build_model(len(VOCABULARY)).double().eval()
     [(states, _)] = word_states(model, VOCABULARY, ROWS[:1], lambda word: True)
     batch = Batch.from_pairs([tuple(map(VOCABULARY.encode, ROWS[0]))])
     state = model.start(batch.source)

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, fields, make_dataclass, replace
 from typing import get_args, get_type_hints
+from unittest import mock
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from compgen.errors import CompgenWarning
 from compgen.experiments.plans import choose_recipe, make_plan
 from compgen.experiments.recipes import RULES, SCALES, available_scales, recipe_settings
 from compgen.experiments.settings import Recipe
+from compgen.models import decoding
 from compgen.registry import MODELS, TASKS
 
 pytestmark = pytest.mark.filterwarnings("error::compgen.errors.CompgenWarning")
@@ -89,7 +91,9 @@ def test_a_model_that_is_like_another_has_all_its_recipes(kind, like):
 
 def test_a_subclass_without_like_is_warned_and_marked_in_the_report(cli, tmp_path):
     register_model("mine", Variant)
-    with pytest.warns(CompgenWarning, match=r"mine misses \d+ of dangle's settings.*copy.*like=\"dangle\""):
+    with pytest.warns(
+        CompgenWarning, match=r"mine misses \d+ of dangle's settings.*muon_rate.*like=\"dangle\""
+    ):
         run(Letters(), "mine", "smoke", out=tmp_path / "mine", overrides={"updates": 1})
     run(Letters(), "dangle", "smoke", out=tmp_path / "dangle", overrides={"updates": 1})
     lines = {
@@ -207,6 +211,9 @@ def behaviour(recipe):
         if not recipe.refusal(1, 2):
             state = model.step(model.start(batch.source), batch.history[:, :1])[1]
             found.append(model.step(state, batch.history[:, :2])[0][0, 5].item())
+            with mock.patch.object(decoding, "allowed", wraps=decoding.allowed) as searched:
+                model.predict(batch.source, torch.tensor([2]), beam=2)
+            found += [call.args[0][0, 5].item() for call in searched.call_args_list]
     return found
 
 
