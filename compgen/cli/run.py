@@ -15,6 +15,7 @@ from .arguments import Commands, TimeLimit, add_command, add_shared, given_setti
 from .output import say
 from .task_options import FOR_READING, add_task_options, chosen_task
 from ..experiments.formats import Result, default_folder
+from ..experiments.upgrades import upgrade
 from ..plots.tables import Table
 from ..reports.studies import UNTUNED
 from ..tasks.base import Metrics
@@ -116,7 +117,7 @@ def run_command(arguments: argparse.Namespace) -> None:
     leave_team()
     if not launched_as().is_rank_zero:
         return
-    print(json.dumps(result) if arguments.json else _result_table(result))
+    print(json.dumps(result) if arguments.json else _result_table(upgrade(result)))
     if "stopped_at" in result:
         say(f"Training ran out of patience at update {result['stopped_at']:,}")
     usual = default_folder(
