@@ -18,7 +18,7 @@ from compgen.plots.tables import escape_latex
 from compgen.reports.rendering import as_text
 from compgen.reports.uncertainty import crossed_test, variance_over_examples, variance_over_seeds
 from compgen.tasks.base import Example
-from compgen.tasks.prediction_files import write_predictions
+from compgen.tasks.prediction_files import score_file, write_predictions
 
 
 def test_a_grid_runs_once_from_options_or_from_a_file(cli, task_folder, tmp_path):
@@ -150,6 +150,20 @@ def test_every_row_of_a_repeated_source_counts(tmp_path):
     [test] = compare_models(tmp_path, "first", "second")
     assert (test["difference"], test["wins"], test["losses"]) == (50, 12, 0)
     assert test["p_examples"] == pytest.approx(2 / 2**12)
+
+
+def test_every_reference_counts(tmp_path):
+    lines = [f"fox {n}\tcub ( {n} )\tfox ( {n} ) AND red ( {n} )\n" for n in range(12)]
+    folder = write_files(tmp_path / "task", {"test.tsv": "source\ttarget\ttarget2\n" + "".join(lines)})
+    task = get_task(folder, metrics=["clause_match"])
+    rows = task.load("test")
+    reordered = [f"red ( {n} ) AND fox ( {n} )" for n in range(12)]
+    scores = save_scored(tmp_path / "first", "first", task, "test", rows, reordered)
+    save_scored(tmp_path / "second", "second", task, "test", rows, ["no"] * 12)
+    assert find_errors(tmp_path / "first", metric="clause_match")["wrong"] == 0
+    tests = {test["metric"]: test for test in compare_models(tmp_path, "first", "second")}
+    assert (tests["clause_match"]["wins"], tests["clause_match"]["losses"]) == (12, 0)
+    assert score_file(task, tmp_path / "first" / "predictions-test.tsv", "test") == scores
 
 
 def test_repeats_of_a_source_are_not_new_evidence():

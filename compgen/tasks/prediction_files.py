@@ -20,21 +20,24 @@ from .readers.predictions import Answer, read_answers, references_of
 
 
 def write_predictions(path: Path, examples: Sequence[Example], predictions: Sequence[str]) -> None:
-    """Write one line for each example: source, target, prediction and category, separated by tabs."""
+    """Write a line for each example: source, target, prediction, category and any other references, with tabs."""
     lines = []
     for example, prediction in zip(examples, predictions, strict=True):
         target = prediction if prediction in example.alternatives else example.target
-        lines.append(f"{example.source}\t{target}\t{prediction}\t{example.category}\n")
+        others = [reference for reference in example.references if reference != target]
+        lines.append("\t".join([example.source, target, prediction, example.category, *others]) + "\n")
     write_atomically(path, "".join(lines))
 
 
 def read_predictions(path: Path) -> tuple[list[Example], list[str]]:
     """Return the examples and the predictions that a run wrote."""
     rows = [row for row in unquoted_rows(read_lines(path), "\t") if row.filled]
+    examples = []
     for row in rows:
-        if not 2 <= len(row.cells) <= 4:  # an editor may have trimmed the tabs before empty cells
+        if len(row.cells) < 2:  # an editor may have trimmed the tabs before empty cells
             raise UserError(f"{path}:{row.line}: expected a source, a target, a prediction and a category")
-    examples = [Example(row.text(0), row.text(1), row.text(3)) for row in rows]
+        others = tuple(row.text(place) for place in range(4, len(row.cells)) if row.text(place))
+        examples.append(Example(row.text(0), row.text(1), row.text(3), alternatives=others))
     return examples, [row.text(2) for row in rows]
 
 # %% ../../nbs/toolbox/tasks/prediction_files.ipynb #a2560103

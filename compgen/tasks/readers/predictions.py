@@ -180,7 +180,10 @@ def _run_answers(rows: Sequence[Row], known: _KnownRows, path: Path) -> list[Ans
     for row in rows:
         if _key(row) not in known:
             raise UserError(f"{path}:{row.line}: the first two cells are not a row of this split; {not_ours}")
-        if tidy_text(row.text(3)) not in ("", *known[_key(row)]) or "".join(row.cells[4:]).strip():
+        source = tidy_text(row.text(0))
+        others = [tidy_text(cell) for cell in row.cells[4:] if cell.strip()]
+        are_references = all((source, other) in known for other in others)
+        if tidy_text(row.text(3)) not in ("", *known[_key(row)]) or not are_references:
             raise UserError(f"{path}:{row.line}: this row does not end with its category; {not_ours}")
         require_text(row, [2], path)
     require(
