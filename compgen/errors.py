@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['UserError', 'TrainingDiverged', 'OutOfTime', 'CompgenWarning', 'warn', 'require', 'errors_at', 'unknown_name',
-           'require_positive', 'require_not_negative', 'require_fraction', 'only_with']
+           'printable', 'require_positive', 'require_not_negative', 'require_fraction', 'only_with']
 
 # %% ../nbs/toolbox/errors.ipynb #61e85cb8
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -70,6 +71,21 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> UserError:
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
     return UserError(f"unknown {kind} {name!r}; {hint}")
+
+# %% ../nbs/toolbox/errors.ipynb #d8620e99
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # the control characters, apart from tab and line feed
+    r"\u202a-\u202e\u2066-\u2069"  # those that turn round the direction of the text after them
+    r"\ud800-\udfff\ufffe\uffff]"  # what UTF-8 or XML cannot hold
+)
+
+
+def printable(text: object) -> str:
+    """Return the text with each control character written as Python's escape for it.
+
+    Tabs, line feeds and the letters of every script stay as they are.
+    """
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 # %% ../nbs/toolbox/errors.ipynb #2ee45253
 def require_positive(settings: Any, *names: str) -> None:

@@ -118,8 +118,9 @@ def sources():
 
 
 def is_private(name):
+    """Not `__init__`, IPython's `_repr_html_`, or a named tuple's public methods."""
     of_named_tuples = ("_asdict", "_fields", "_replace")
-    return name.startswith("_") and not name.startswith("__") and name not in ("_", *of_named_tuples)
+    return name.startswith("_") and not name.endswith("_") and name not in of_named_tuples
 
 
 def private_definitions(tree):

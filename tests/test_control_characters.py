@@ -9,11 +9,11 @@ import matplotlib as mpl
 import pytest
 from matplotlib.figure import Figure
 
+from compgen.errors import printable
 from compgen.grammars import Grammar
 from compgen.plots import diagrams, figures
 from compgen.plots.derivations import draw_derivation
 from compgen.plots.tables import Table
-from compgen.plots.text import printable
 
 CONTROLS = [chr(code) for code in range(sys.maxunicode) if unicodedata.category(chr(code)) in ("Cc", "Cs")]
 WORD = "a\x1b\x08\uffff"

@@ -126,6 +126,11 @@ def test_a_full_disk_names_the_file(cli, task_folder, tmp_path, monkeypatch):
     )
 
 
+def test_running_out_of_memory_is_one_line(cli, task_folder, monkeypatch):
+    monkeypatch.setattr("compgen.tasks.folders.FolderTask.read", lambda *_: bytearray(2**62))
+    assert_refused(cli("data", task_folder), "out of memory")
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
 def test_a_full_standard_output_is_named():
     with Path("/dev/full").open("w") as full:

@@ -87,6 +87,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         complain("error", _with_its_file(error))
         return 2
+    except MemoryError:
+        complain("error", "out of memory; use fewer or shorter examples, or a machine with more")
+        return 2
     except OutOfTime as error:
         complain("stopped", f"{error}; repeat the command to go on")
         return 3

@@ -8,7 +8,7 @@ __all__ = ['say', 'complain', 'print_data']
 # %% ../../nbs/toolbox/cli/output.ipynb #68f258db
 import sys
 
-from ..plots.text import printable
+from ..errors import printable
 
 
 def say(message: str) -> None:

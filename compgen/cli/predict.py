@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 
 from .arguments import Commands, add_command, add_shared, given_settings
 from .output import complain, print_data, say
-from ..errors import CompgenWarning, UserError, errors_at, require
-from ..plots.text import printable
+from ..errors import CompgenWarning, UserError, errors_at, printable, require
 from ..tasks.lines import LONGEST_LINE, decode_lines, read_lines, read_stream
 
 if TYPE_CHECKING:

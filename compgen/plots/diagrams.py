@@ -18,8 +18,8 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
+from ..errors import printable
 from .figures import BLUE, GREEN, GREY, ORANGE, PINK, colour_of, heatmap, seed_dots, tint
-from .text import printable
 
 # %% ../../nbs/toolbox/plots/diagrams.ipynb #d45d9bff
 Tree = str | tuple[Any, ...]

@@ -22,7 +22,7 @@ from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
 
-from .text import printable
+from ..errors import printable
 
 # %% ../../nbs/toolbox/plots/figures.ipynb #d39362a7
 BLUE = "#0072B2"

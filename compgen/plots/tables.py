@@ -13,7 +13,7 @@ import statistics
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from .text import printable
+from ..errors import printable
 
 _MARKDOWN_MARKUP = re.compile(
     r"[\\`*\[\]<>|$&~^@{}\"']"

@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.mistakes import KINDS, mistake
-from ..errors import require
+from ..errors import printable, require
 from ..experiments.formats import Result, finished_result
 from ..inference.tokens import Tokens
 from ..plots.tables import Table
-from ..plots.text import printable
 from .scores import MarkedRow, marked_rows
 from ..run_files import RunFolder
 

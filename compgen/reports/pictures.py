@@ -13,7 +13,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..errors import UserError, require
+from ..errors import UserError, printable, require
 from ..inference.learners import LearnerFirst
 from ..inference.predictor import Predictor
 from ..models.attention_maps import attention_of
@@ -23,7 +23,6 @@ from ..models.vocabulary import END, SPECIALS
 from ..plots.derivations import draw_derivation
 from ..plots.figures import STYLE, heatmap
 from ..plots.fonts import fonts_for
-from ..plots.text import printable
 from ..storage import replacing
 
 _FORMATS = (".png", ".pdf", ".svg")

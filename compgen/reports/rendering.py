@@ -16,13 +16,12 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from ..errors import require, unknown_name
+from ..errors import printable, require, unknown_name
 from ..experiments.formats import find_results
 from ..plots.figures import STYLE, dot_plot
 from ..plots.fonts import fonts_for
 from ..plots.latex import latex_floats
 from ..plots.tables import Table, escape
-from ..plots.text import printable
 from .comparisons import PUBLISHED, QUOTED, Comparison, comparisons
 from .significance import significance_tables
 from .studies import tuning_note

@@ -13,10 +13,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, errors_at, require, warn
+from ..errors import UserError, errors_at, printable, require, warn
 from ..registry import TOKEN_SETTINGS
 from .base import Example, Task
-from .lines import printable
 from .readers import ENDINGS, ending_of, read_listed
 from compgen.tasks.readers.options import (
     LAYOUT_OPTIONS,

@@ -15,9 +15,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import UserError
+from ..errors import UserError, printable
 from .base import Example, Task
-from .lines import printable
 from compgen.tasks.readers import (
     ENDINGS,
     UNREAD_FORMATS,

@@ -28,7 +28,7 @@ _FRAME = (
 
 
 def _read_script(name: str) -> str:
-    return (files("compgen.book.interactive") / "scripts" / name).read_text(encoding="utf-8")
+    return (files("compgen") / "book" / "interactive" / "scripts" / name).read_text(encoding="utf-8")
 
 # %% ../../../nbs/toolbox/book/interactive/bundles.ipynb #c0924928
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError, errors_at, require, unknown_name
-from ..lines import printable, read_text
+from ...errors import UserError, errors_at, printable, require, unknown_name
+from ..lines import read_text
 
 TASK_FILE = "task.toml"
 Column = str | int  # a name or a key, or a number that counts from 1

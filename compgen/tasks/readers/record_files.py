@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...errors import UserError, errors_at, require
-from ..lines import check_row_count, check_size, printable, read_bytes, read_text, split_lines
+from ...errors import UserError, errors_at, printable, require
+from ..lines import check_row_count, check_size, read_bytes, read_text, split_lines
 from .columns import columns_for
 
 RECORD_ENDINGS = (".jsonl", ".json", ".parquet", ".arrow")

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError, require, unknown_name
-from ..lines import check_size, printable, read_bytes
+from ...errors import UserError, printable, require, unknown_name
+from ..lines import check_size, read_bytes
 from .columns import Row
 from .options import Layout
 
