@@ -20,7 +20,7 @@ from .registry import MODELS
 class RunFolder:
     """The files of one run, as paths. Making one reads and writes nothing.
 
-    `trust_links` is for a folder in the Hugging Face cache, whose files are all links that its client made.
+    `trust_links` is for a folder whose links were made by an installer, or by the Hugging Face client.
     """
 
     def __init__(self, path: str | Path, trust_links: bool = False) -> None:
@@ -88,7 +88,8 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Make the folder, and keep other processes out. The lock ends with its process, however that dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        self._inside(self.tensorboard.name)
+        for path in (self.tensorboard, self.samples, self.decoded, self.provenance, self.result):
+            self._inside(path.name)
         try:
             lock = FileLock(self._inside(".lock")).acquire(timeout=0)
         except Timeout:
@@ -103,10 +104,19 @@ class RunFolder:
         file = self.path / name
         if file.is_symlink() and not self.trust_links:
             require(
-                file.resolve().is_relative_to(self.path.resolve()),
+                any(file.resolve().is_relative_to(store) for store in self._stores()),
                 f"{file} is a link that leads out of the run folder; remove it, or replace it by a copy",
             )
         return file
+
+    def _stores(self) -> Iterator[Path]:
+        """Where the content of the folder's files may lie: in it, or where git-annex or the hub's cache keep it."""
+        folder = self.path.resolve()
+        yield folder
+        for parent in (folder, *folder.parents):
+            yield parent / ".git" / "annex" / "objects"
+            if parent.name == "snapshots":
+                yield parent.with_name("blobs")
 
 
 def remove(path: Path) -> None:

@@ -1,11 +1,14 @@
 """A run folder keeps to itself: nothing in it joins a run unasked, and nothing in it leads outside."""
 
 import json
+import shutil
 
 import pytest
 from conftest import assert_refused, contents, read_result
+from safetensors.torch import load_file
 
 from compgen import Example, OutOfTime, Task, UserError, load_run, run
+from compgen.training.checkpoints import save_tensors
 
 SMOKE = ("lstm", "--scale", "smoke", "--set", "updates=4")
 ANSWERS = json.dumps([["a b", "b a"]] * 50)
@@ -129,3 +132,43 @@ def test_a_stored_recipe_is_held_to_the_limits(cli, task_folder, finished, chang
 def test_a_stored_beam_past_the_limit_can_be_replaced(finished):
     edit_json(finished / "recipe.json", lambda stored: stored["recipe"].update(beam=5000))
     assert load_run(finished, overrides={"beam": 2}).settings.beam == 2
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"word_vectors": "glove:/private.txt"}, {"start_from": "example:dangle"}, {"grammar_samples": 1}],
+)
+def test_a_stored_recipe_brings_in_nothing_that_the_command_does_not(cli, task_folder, begun, changes):
+    edit_json(begun / "recipe.json", lambda stored: stored["recipe"].update(changes))
+    assert_refused(cli("run", task_folder, *SMOKE, "--out", begun), "a different run", *changes)
+
+
+def test_best_weights_that_no_log_accounts_for_are_not_taken(task_folder, begun, tmp_path):
+    run(task_folder, "lstm", "smoke", seed=1, out=tmp_path / "other")
+    save_tensors(
+        begun / "best.safetensors", load_file(tmp_path / "other/model.safetensors"), {"score": "100"}
+    )
+    run_lstm(task_folder, begun)
+    run_lstm(task_folder, tmp_path / "clean")
+    assert contents(begun)["model.safetensors"] == contents(tmp_path / "clean")["model.safetensors"]
+
+
+def test_outputs_from_before_a_grammar_was_induced_are_not_scored(task_folder, tmp_path):
+    scores = run(task_folder, "grammar", out=tmp_path / "run")["metrics"]
+    for name in ("grammar.txt", "result.json"):
+        (tmp_path / "run" / name).unlink()
+    (tmp_path / "run/decoded.json").write_text(json.dumps({"outputs": {"a b": "wrong"}, "seconds": 0.0}))
+    assert run(task_folder, "grammar", out=tmp_path / "run")["metrics"] == scores
+
+
+@pytest.mark.parametrize(
+    ("folder", "store"), [("snapshots/abc", "blobs"), ("runs/one", ".git/annex/objects/x")]
+)
+def test_a_folder_of_links_into_its_own_store_opens(cli, task_folder, tmp_path, folder, store):
+    run(task_folder, "grammar", out=tmp_path / "run")
+    shutil.copytree(tmp_path / "run", tmp_path / store)
+    (tmp_path / folder).mkdir(parents=True)
+    for name in contents(tmp_path / store):
+        (tmp_path / folder / name).symlink_to(tmp_path / store / name)
+    assert load_run(tmp_path / folder).predict(["a b"]) == ["b a"]
+    assert cli("errors", tmp_path / folder).status == 0

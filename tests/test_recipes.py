@@ -243,3 +243,37 @@ def test_the_defaults_are_the_model_that_a_users_folder_gets(model_class, name):
     recipe = choose_recipe("folder/any", name, "laptop")[0]
     exact_loss = {"prefix_share": 1.0, "focus": 0.0} if model_class is Dangle else {}
     assert model_class.Settings() == replace(recipe.model, **exact_loss)
+
+
+class Declaring(Dangle):
+    @dataclass(frozen=True)
+    class Settings(Dangle.Settings):
+        copy: bool = True
+        pretrained: str = ""  # with this, its settings look like those of `roberta`
+
+
+def test_a_default_that_a_users_model_declares_is_kept_where_no_recipe_sets_it():
+    register_model("mine", Declaring, like="dangle")
+    assert not choose_recipe("scan/simple", "dangle", "laptop")[0].model.copy
+    assert choose_recipe("scan/simple", "mine", "laptop")[0].model.copy
+
+
+def test_a_users_model_that_resembles_one_of_ours_opens_its_own_runs(cli, tmp_path):
+    register_model("mine", Declaring, like="dangle")
+    changes = {"updates": 1, "grammar_first": True}
+    result = run(Letters(), "mine", "smoke", out=tmp_path, overrides=changes)
+    assert run(Letters(), "mine", "smoke", out=tmp_path, overrides=changes) == result
+    del MODELS["mine"]
+    assert "=>" in cli("rules", tmp_path).out
+
+
+def test_a_score_that_needs_several_examples_does_not_stop_a_run(tmp_path):
+    class Spread(Letters):
+        def read(self, split):
+            return [*super().read(split), Example(f"a {split}", "b")]
+
+        def metrics(self, examples, predictions):
+            return super().metrics(examples, predictions) | {"spread": 1 / (len(examples) - 1)}
+
+    result = run(Spread(), "lstm", "smoke", out=tmp_path, overrides={"updates": 1})
+    assert result["metrics"]["test"]["spread"] == 1

@@ -105,6 +105,7 @@ def _learn_in_folder(
             if attempt.on_log:
                 for row in log:
                     attempt.on_log(row)
+        folder.decoded.unlink(missing_ok=True)  # outputs of another model
         write_atomically(path, learner.save())
 
     attempt.team.on_rank_zero(learn_and_store)
@@ -147,7 +148,7 @@ def _dev_score(plan: Plan, predictor: Predictor, attempt: Attempt) -> Callable[[
 def _begin_in_folder(plan: Plan, attempt: Attempt, folder: RunFolder, updates_done: int) -> None:
     """Store what prediction will need beside the weights, and note who trains."""
     write_vocabulary(folder, plan.vocabulary.words, plan.tokens)
-    plan.recipe.localize(folder.pretrained)
+    plan.recipe.localize(folder.path)
     folder.decoded.unlink(missing_ok=True)  # outputs of other weights
     if updates_done == 0:
         _show_first_example(plan, attempt)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..errors import UserError, require
 from .formats import read_description
-from ..registry import MODELS, look_up
+from ..registry import MODELS
 from ..run_files import RunFolder
 
 # %% ../../nbs/toolbox/experiments/hub.ipynb #6fd45a85
@@ -65,8 +65,8 @@ def _download(name: str) -> RunFolder:
 
     folder = RunFolder(snapshot / subfolder, trust_links=True)
     model = read_description(folder.recipe)["model"]
-    look_up("model", model, MODELS)
-    for file in (folder.trained(model), folder.vocabulary):
+    trained = folder.trained(model) if model in MODELS else folder.weights
+    for file in (trained, folder.vocabulary):
         if not file.is_file():
             raise cannot_fetch(f"{file.name} did not arrive", (subfolder / file.name).as_posix())
     return folder

@@ -8,6 +8,7 @@ __all__ = ['SCALES', 'TRANSFORMER', 'DANGLE', 'ENCODER_DECODER', 'BOTH', 'ALL_TH
            'plain_settings', 'benchmark_of', 'available_scales', 'recipe_settings', 'has_earlier_recipe']
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #55043363
+import inspect
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -367,6 +368,12 @@ def _require_recipe(task: str, model: str, scale: str) -> None:
         )
 
 
+def _declared_by_the_user(settings_class: type) -> set[str]:
+    """The fields that a `Settings` class declares outside this library."""
+    classes = [kind for kind in settings_class.__mro__ if not kind.__module__.startswith("compgen.")]
+    return {name for kind in classes for name in inspect.get_annotations(kind)}
+
+
 def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
     """The settings of the recipe for a task's name, a model and a scale. All others keep their defaults."""
     entry = look_up("model", model, MODELS)
@@ -378,6 +385,9 @@ def recipe_settings(task: str, model: str, scale: str) -> dict[str, Any]:
         rules = _matching(RULES, task, model, "laptop") + rules
 
     settings = plain_settings(entry.like or model)
+    if not entry.is_built_in:  # a default that the user has declared is theirs
+        declared = _declared_by_the_user(entry.load().Settings)
+        settings = {name: value for name, value in settings.items() if name not in declared}
     for rule in rules:
         settings |= rule.settings
     settings |= entry.options

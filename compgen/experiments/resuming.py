@@ -32,6 +32,8 @@ from ..storage import read_json, short_checksum, write_json
 from ..tasks.folders import FolderTask
 
 _CHANGES_SHOWN = 3
+# These bring in files or examples, so they are never taken from a folder, which may be someone else's.
+_ONLY_FROM_THE_COMMAND = ("word_vectors", "pretrained", "start_from", "grammar_samples")
 
 # %% ../../nbs/toolbox/experiments/resuming.ipynb #98da6b42
 def read_stored_run(folder: RunFolder) -> Result:
@@ -39,7 +41,7 @@ def read_stored_run(folder: RunFolder) -> Result:
     stored = read_description(folder.recipe)
     if stored["model"] in MODELS:
         with errors_at(folder.recipe):
-            stored["recipe"] = Recipe.from_settings(stored["model"], stored["recipe"]).settings()
+            stored["recipe"] = Recipe.from_stored(stored["model"], stored["recipe"]).settings()
     return stored
 
 
@@ -51,7 +53,7 @@ def recipe_for_resuming(
     `which` holds the command's task, model, scale and seed, and `asked` the settings that it names.
     """
     # To leave out an override of the first command is also to ask for something: that setting's usual value.
-    names = {*asked, *stored["overrides"]}
+    names = {*asked, *stored["overrides"], *_ONLY_FROM_THE_COMMAND}
     named = {name: value for name, value in today.settings().items() if name in names}
     repeated = stored | dict(which) | {"recipe": stored["recipe"] | named}
     if differences(stored, repeated):

@@ -25,7 +25,7 @@ from ..inference.settings import DecodingSettings
 from ..inference.tokens import Tokens
 from ..models.learner import Learner
 from ..models.vocabulary import Vocabulary
-from ..registry import GRAMMAR, MODEL_BUDGETS, TASKS
+from ..registry import GRAMMAR, MODEL_BUDGETS, MODELS, TASKS
 from ..run_files import RunFolder
 from ..storage import read_json, short_checksum, write_json
 from ..tasks.base import NestedView, Task
@@ -100,7 +100,8 @@ class TrainedRun:
             raise UserError(message)
 
         description = read_description(folder.recipe)
-        recipe = Recipe.from_settings(description["model"], description["recipe"] | dict(overrides or {}))
+        stored = Recipe.from_stored(description["model"], description["recipe"])
+        recipe = Recipe.from_settings(description["model"], stored.settings() | dict(overrides or {}))
         check_limits(recipe, overrides or {})
         with errors_at(folder.recipe):
             check_limits(recipe, [*asdict(recipe.model), *asdict(recipe.decoding)])
@@ -129,7 +130,10 @@ class TrainedRun:
         if learner and not self.recipe.has_network:
             return Predictor(learner, Vocabulary(self.words), self.recipe.decoding, tokens=self.tokens)
 
-        recipe = self.recipe.localize(self.folder.pretrained)
+        if self.recipe.has_tokenizer and MODELS[self.recipe.model_name].is_built_in:
+            # Or the stored recipe would decide what is read from this machine, or fetched.
+            require(self.folder.pretrained.is_dir(), f"{self.folder.pretrained} is missing; restore it")
+        recipe = self.recipe.localize(self.folder.path)
         vocabulary = recipe.make_vocabulary(self.words, self.words)
         network = recipe.build_model(len(vocabulary))
         load_weights(self.folder.weights, network)
@@ -182,9 +186,10 @@ def explain_run(run: str | Path, source: str | None = None) -> str:
     recipe = Recipe.from_settings(GRAMMAR, {})  # a grammar may lie there alone, or beside any network
     if folder.recipe.is_file():
         description = read_description(folder.recipe)
-        stored = Recipe.from_settings(description["model"], description["recipe"])
-        recipe = stored.learner_recipe or recipe
-        if source and folder.tokens.exists():
-            _, tokens = _read_vocabulary(folder, stored)
-            source = tokens.of_source(source)
+        if description["model"] in MODELS:  # the command line does not know a user's model
+            stored = Recipe.from_stored(description["model"], description["recipe"])
+            recipe = stored.learner_recipe or recipe
+            if source and folder.tokens.exists():
+                _, tokens = _read_vocabulary(folder, stored)
+                source = tokens.of_source(source)
     return read_learner(folder, recipe).explain(source)

@@ -24,6 +24,7 @@ from compgen.errors import (
     unknown_name,
 )
 from .formats import changed_settings
+from .upgrades import ADDED_SETTINGS
 from ..inference.settings import DecodingSettings
 from ..models.base import Model
 from ..models.learner import Learner
@@ -143,6 +144,18 @@ class Recipe:
             make(DataSettings),
         )
 
+    @classmethod
+    def from_stored(cls, model_name: str, settings: Mapping[str, Any]) -> "Recipe":
+        """A recipe from settings that `upgrade` has filled in.
+
+        A user's model may only resemble one of ours, and then does not get that one's later settings.
+        """
+        types = setting_types(look_up("model", model_name, MODELS).load())
+        not_its_own = ADDED_SETTINGS - types.keys()
+        return cls.from_settings(
+            model_name, {name: settings[name] for name in settings if name not in not_its_own}
+        )
+
     def settings(self) -> dict[str, Any]:
         """The flat dictionary of every setting."""
         every = asdict(self.model) | asdict(self.training) | asdict(self.decoding) | asdict(self.data)
@@ -208,7 +221,7 @@ class Recipe:
         return vocabulary
 
     def localize(self, folder: Path) -> "Recipe":
-        """The recipe of a network that needs nothing outside `folder`, where its files are copied."""
+        """The recipe of a network that needs nothing outside a run's `folder`, where its files are copied."""
         return replace(self, model=self.model_class.localize(self.model, folder))
 
     def build_model(self, vocabulary_size: int) -> Model:

@@ -184,7 +184,7 @@ class Model(nn.Module, ABC):
 
     @classmethod
     def localize(cls, settings: Any, folder: Path) -> Any:
-        """Settings that need nothing outside `folder`, which is inside a run's. Any files that they need are copied there."""
+        """Settings that need nothing outside a run's `folder`. Any files that they need are copied there."""
         return settings
 
     @classmethod

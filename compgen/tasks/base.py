@@ -266,10 +266,10 @@ class Task(ABC):
         if type(self).metrics is Task.metrics:
             return []
         names = []
-        for split in self.splits:
-            first = self.load(split)[:1]
-            if first:
-                scores = self.metrics(first, [first[0].target])
+        for split in [split for split in self.splits if split != "train"] or self.splits:
+            examples = self.load(split)  # all of them, since a score such as a correlation needs several
+            if examples:
+                scores = self.metrics(examples, [example.target for example in examples])
                 names += [name for name in scores if name != "n" and isinstance(scores[name], Real)]
         return list(dict.fromkeys(names))
 

@@ -85,6 +85,8 @@ class _History:
             self.log = load_checkpoint(self.checkpoint, model, updater.optimizers)
         updater.resume_scaling(self.log[-1] if self.log else {})
 
+        if self.files and team.is_rank_zero and not self._dev_scores():
+            self.files.best.unlink(missing_ok=True)  # nothing in this run's log accounts for it
         self.best = BestWeights(self.files.best if self.files and team.is_rank_zero else None)
         if team.is_rank_zero and any(score > self.best.score for score in self._dev_scores()):
             warn(

@@ -20,6 +20,7 @@ from ..base import Model
 from .loading import fetch, loaded_commit
 from .pieces import PieceVocabulary
 from ..vocabulary import Vocabulary
+from ...run_files import RunFolder
 
 _all_ = [PieceVocabulary]
 
@@ -83,13 +84,14 @@ class PretrainedModel(Model):
         """Save the configuration and the tokenizer in a run's `folder`, and return settings that name it."""
         if not settings.pretrained:
             return settings
-        if not folder.is_dir():
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                partial = Path(scratch) / folder.name
+        kept = RunFolder(folder).pretrained
+        if not kept.is_dir():
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                partial = Path(scratch) / kept.name
                 fetch("AutoConfig", settings.pretrained).save_pretrained(partial)
                 fetch("AutoTokenizer", settings.pretrained).save_pretrained(partial)
-                partial.rename(folder)
-        return replace(settings, pretrained=str(folder))
+                partial.rename(kept)
+        return replace(settings, pretrained=str(kept))
 
 
 def normalized(scores: Tensor) -> Tensor:
