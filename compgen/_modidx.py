@@ -209,6 +209,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'compgen.book.records.score_table': ( 'toolbox/book/records.html#score_table',
                                                                             'compgen/book/records.py'),
                                       'compgen.book.records.scores_by_depth': ( 'toolbox/book/records.html#scores_by_depth',
+                                                                                'compgen/book/records.py'),
+                                      'compgen.book.records.untuned_by_seed': ( 'toolbox/book/records.html#untuned_by_seed',
                                                                                 'compgen/book/records.py')},
             'compgen.book.robot': { 'compgen.book.robot._Pairs': ('toolbox/book/robot.html#_pairs', 'compgen/book/robot.py'),
                                     'compgen.book.robot._Pairs.__init__': ( 'toolbox/book/robot.html#_pairs.__init__',

@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT
 
 import compgen
-from compgen.book.records import exact_match_by_seed, load_record, load_records, score_table
+from compgen.book.records import exact_match_by_seed, load_record, load_records, score_table, untuned_by_seed
 from compgen.experiments.settings import Recipe
 from compgen.performance.reordering import speed_up
 from compgen.plots.tables import mean_and_spread
@@ -94,10 +94,12 @@ def test_the_readmes_reordering_figures_are_the_records(monkeypatch):
     names = ["en/iid", "en/template", "en/length", "de/template", "zh/template"]
     columns = {"arithmetic/released": "gen"} | {f"geoquery/{name}": "test" for name in names}
     for model in ("lstm", "ssnt", "remoto-soft", "remoto-hard"):
-        row = [
-            mean_and_spread(exact_match_by_seed(load_records(task, [model])[model], split))
-            for task, split in columns.items()
-        ]
+        row = []
+        for task, split in columns.items():
+            runs = load_records(task, [model])[model]
+            row.append(mean_and_spread(exact_match_by_seed(runs, split)))
+            if task.endswith(("iid", "length")):
+                row[-1] += f" ({fmean(untuned_by_seed(runs)):.1f})"
         assert " | ".join([model, *row]) in readme
     assert f" {speed_up(load_record('bench-permutations'), 'numba', 30):.0f}x faster" in readme
 
