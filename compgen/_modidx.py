@@ -3190,6 +3190,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                             'compgen/run_files.py'),
                                    'compgen.run_files.RunFolder.locked': ( 'toolbox/run_files.html#runfolder.locked',
                                                                            'compgen/run_files.py'),
+                                   'compgen.run_files.RunFolder.names_predictions': ( 'toolbox/run_files.html#runfolder.names_predictions',
+                                                                                      'compgen/run_files.py'),
                                    'compgen.run_files.RunFolder.patterns_to_predict': ( 'toolbox/run_files.html#runfolder.patterns_to_predict',
                                                                                         'compgen/run_files.py'),
                                    'compgen.run_files.RunFolder.predictions': ( 'toolbox/run_files.html#runfolder.predictions',

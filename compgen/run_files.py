@@ -64,6 +64,11 @@ class RunFolder:
         )
         return self._inside(f"predictions-{split}.tsv")
 
+    @staticmethod
+    def names_predictions(path: Path) -> bool:
+        """Whether a file is named as a run's predictions are, whatever ending a spreadsheet has given it."""
+        return path.name.startswith("predictions-")
+
     def replaced_result(self, checksum: str) -> Path:
         """Where a result is kept when its scores are replaced."""
         return self.path / f"replaced-{checksum[:8]}.json"

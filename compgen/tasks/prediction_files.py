@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UserError, require, warn
+from ..run_files import RunFolder
 from ..storage import write_atomically
 from .base import Example, Metrics, Task
 from .lines import read_lines
@@ -97,7 +98,7 @@ def score_file(task: Task, path: str | Path, split: str) -> Metrics:
     if len(answered) < len(examples):
         missing = next(example for index, example in enumerate(examples) if index not in matched)
         require(
-            path.name.startswith("predictions-") or answered == task.scored_sample(examples, len(answered)),
+            RunFolder.names_predictions(path) or answered == task.scored_sample(examples, len(answered)),
             f"{path} has no row for the source {missing.source!r:.100}; is it for this split?",
         )
         warn(

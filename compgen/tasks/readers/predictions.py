@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import UserError, errors_at, require
+from ...run_files import RunFolder
 from ..base import Example
 from ..lines import read_lines
 from ..metrics import tidy_text
@@ -193,11 +194,7 @@ def _run_answers(rows: Sequence[Row], known: _KnownRows, path: Path) -> list[Ans
     are_categories = all(row.text(2) and tidy_text(row.text(2)) in known[_key(row)] for row in rows)
     are_numbers = all(_NUMBER.fullmatch(row.text(2)) and not _NUMBER.fullmatch(row.text(1)) for row in rows)
     has_categories_last = any(row.text(3) for row in rows)
-    if (
-        (are_categories or are_numbers)
-        and not has_categories_last
-        and not path.name.startswith("predictions-")
-    ):
+    if (are_categories or are_numbers) and not has_categories_last and not RunFolder.names_predictions(path):
         raise UserError(f"{path}: the third column holds categories or numbers; {not_ours}")
     return [Answer(f"{path}:{row.line}", row.text(2), row.text(0), row.text(1)) for row in rows]
 
