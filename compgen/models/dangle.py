@@ -446,7 +446,9 @@ class DangleSettings(TransformerSettings):
 class Dangle(Reencoder):
     """Encoder-only DANGLE, which encodes the source and the prefix together before each token that it writes.
 
-    It computes what `Reencoder` does with less work and in bounded memory, and can train on a sample of prefixes.
+    It computes what `Reencoder` does with less work and in bounded memory, and can train on a sample of
+    the prefixes.
+
     `settings` is a `Dangle.Settings`, and `vocabulary_size` counts the four special symbols too.
 
     >>> compgen.Dangle(compgen.Dangle.Settings(), 9)(compgen.Batch.from_pairs([([4, 5], [6])])).shape
