@@ -10,7 +10,7 @@ __all__ = ['TASKS', 'MODELS', 'GRAMMAR', 'TOKEN_SETTINGS', 'LEARNER_SETTINGS', '
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import require, unknown_name
 
@@ -38,7 +38,10 @@ class Entry:
         return getattr(importlib.import_module(module), name)
 
 
-def look_up(kind: str, name: str, entries: Mapping[str, Entry]) -> Entry:
+_Value = TypeVar("_Value")
+
+
+def look_up(kind: str, name: str, entries: Mapping[str, _Value]) -> _Value:
     """The entry with this name, or an error that offers the nearest one."""
     if name not in entries:
         raise unknown_name(kind, name, entries)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..errors import require
-from ..models.base import Batch, Model, group_by_length
+from ..models.base import Batch, Model, evaluating, group_by_length
 from ..models.vocabulary import Vocabulary
 
 # %% ../../nbs/2_reencode/07_measuring.ipynb #4a1168fd
@@ -104,12 +104,8 @@ def _states_at(model: Model, batch: Batch, occurrences: list[list[Occurrence]]) 
         for occurrence in in_row:
             rows.append(row)
             steps.append(occurrence.step)
-    modes = {module: module.training for module in model.modules()}
-    try:
-        return model.eval().predicting_states(batch, torch.tensor(rows), torch.tensor(steps)).cpu()
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
+    with evaluating(model):
+        return model.predicting_states(batch, torch.tensor(rows), torch.tensor(steps)).cpu()
 
 # %% ../../nbs/2_reencode/07_measuring.ipynb #b97bca42
 _BATCH_TOKENS = 2048

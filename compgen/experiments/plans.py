@@ -9,6 +9,7 @@ __all__ = ['in_tokens', 'split_checksum', 'Plan', 'with_task_settings', 'choose_
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,7 @@ class Plan:
             return self.task.nested_view
         return None
 
+    @cached_property
     def checksums(self) -> dict[str, str]:
         """A checksum of each split."""
         return {split: split_checksum(examples) for split, examples in self.splits.items()}
@@ -91,7 +93,7 @@ class Plan:
             "seed": self.seed,
             "overrides": self.overrides,
             "recipe": self.recipe.settings(),
-            "checksums": self.checksums(),
+            "checksums": self.checksums,
             "vocabulary_checksum": vocabulary_checksum(self.vocabulary.words, self.tokens),
         }
         if self.task.folder_hashes:

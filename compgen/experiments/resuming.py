@@ -148,7 +148,7 @@ def result_is_current(plan: Plan, folder: RunFolder) -> bool:
     """Whether the folder's result leaves nothing to do."""
     result = finished_result(folder)
     has_model = folder.trained(plan.recipe.model_name).exists()
-    has_every_split = result["checksums"] == plan.checksums()
+    has_every_split = result["checksums"] == plan.checksums
     has_every_metric = all(
         name in scores for name in named_metrics(plan) for scores in result["metrics"].values()
     )
@@ -157,9 +157,8 @@ def result_is_current(plan: Plan, folder: RunFolder) -> bool:
 
 def archive_result(plan: Plan, folder: RunFolder) -> None:
     """Keep a copy of a result whose scores will be replaced, and warn. If its model is gone, it is removed."""
-    checksums = plan.checksums()
     scored = finished_result(folder)["checksums"]
-    changed = [split for split in scored if checksums.get(split) != scored[split]]
+    changed = [split for split in scored if plan.checksums.get(split) != scored[split]]
     trained = folder.trained(plan.recipe.model_name)
     if trained.exists() and not changed:  # scores will only be added
         return

@@ -7,7 +7,7 @@ __all__ = ['LearnerAnswerer', 'LearnerFirst']
 
 # %% ../../nbs/toolbox/inference/learners.ipynb #8273cb56
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..errors import UserError, warn
@@ -17,6 +17,18 @@ from ..models.learner import Learner
 from ..progress import progress_bar, too_late
 
 # %% ../../nbs/toolbox/inference/learners.ipynb #7bc749e3
+def _answers(
+    learner: Learner, settings: DecodingSettings, sources: Sequence[str], stop_by: float
+) -> Iterator[tuple[str, str]]:
+    """Each distinct source with the learner's output, until time runs out."""
+    distinct = list(dict.fromkeys(sources))
+    limits = [settings.output_limit(len(source.split())) for source in distinct]
+    for source, output in zip(distinct, learner.answer(distinct, limits), strict=True):
+        yield source, output
+        if too_late(stop_by):
+            return
+
+
 @dataclass(frozen=True)
 class LearnerAnswerer:
     """A learner that answers alone. Its methods mean what those of a `NetworkAnswerer` do."""
@@ -27,15 +39,11 @@ class LearnerAnswerer:
     def outputs(
         self, sources: Sequence[str], bar_title: str = "", stop_by: float = math.inf
     ) -> dict[str, str]:
-        distinct = list(dict.fromkeys(sources))
-        limits = [self.settings.output_limit(len(source.split())) for source in distinct]
         outputs = {}
-        with progress_bar(bool(bar_title), len(distinct), bar_title) as bar:
-            for source, output in zip(distinct, self.learner.answer(distinct, limits), strict=True):
+        with progress_bar(bool(bar_title), len(set(sources)), bar_title) as bar:
+            for source, output in _answers(self.learner, self.settings, sources, stop_by):
                 outputs[source] = output
                 bar.update()
-                if too_late(stop_by):
-                    break
         return outputs
 
     def ranked_outputs(self, sources: Sequence[str], count: int) -> dict[str, list[str]]:
@@ -79,14 +87,10 @@ class LearnerFirst(NetworkAnswerer):
     def confident_outputs(self, sources: Sequence[str], stop_by: float = math.inf) -> dict[str, str]:
         """The learner's output for each source that it reaches in time; empty where the network must answer."""
         least = self.settings.least_confidence
-        distinct = list(dict.fromkeys(sources))
-        limits = [self.settings.output_limit(len(source.split())) for source in distinct]
         outputs = {}
-        for source, output in zip(distinct, self.first.answer(distinct, limits), strict=True):
+        for source, output in _answers(self.first, self.settings, sources, stop_by):
             in_doubt = output and least and self.first.confidence(source) < least
             outputs[source] = "" if in_doubt else output
-            if too_late(stop_by):
-                break
         return outputs
 
     def outputs(

@@ -13,19 +13,15 @@ import torch
 from torch import Tensor, nn
 
 from .attention import relative_scores
-from .base import AttentionMap, Batch, Model, step_through
+from .base import AttentionMap, Batch, Model, evaluating, step_through
 
 
 @torch.no_grad()
 def attention_of(model: Model, source: list[int], target: list[int]) -> AttentionMap | None:
     """Return where the model looks as it writes the target, or None if the model does not say."""
     batch = Batch.from_pairs([(source, target)]).to(model.device)
-    modes = {module: module.training for module in model.modules()}
-    try:
-        return model.eval().attention_map(batch)
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with evaluating(model):
+        return model.attention_map(batch)
 
 
 def watch(model: Model, batch: Batch, module: nn.Module, weights: Callable[..., Tensor]) -> Tensor:

@@ -33,7 +33,7 @@ from ..models.vocabulary import SPECIALS
 from .timing import mean_seconds, median_seconds
 from ..plots.tables import Table
 from ..progress import progress_bar
-from ..training.batching import Pair, update_stream
+from ..training.batching import Pair, target_tokens, update_stream
 from ..training.checkpoints import LogRow
 from ..training.devices import choose_device
 from ..training.loop import train
@@ -374,7 +374,7 @@ def training_cost(
     warm_up, *batches = itertools.islice(update_stream(pairs, settings.batch_tokens, seed=0), updates + 1)
 
     operations = _count_operations(lambda: [accumulate(network, rows, settings) for rows in batches])
-    tokens = sum(len(target) + 1 for rows in batches for _, target in rows)  # with `END`
+    tokens = sum(target_tokens(rows) for rows in batches)
     take_update = Updater(network, settings)
     take_update(warm_up)
     seconds = mean_seconds(lambda: [take_update(rows) for rows in batches], 0, device)

@@ -20,6 +20,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from ..errors import UserError, unknown_name
+from ..registry import look_up
 from .downloads import RemoteFile
 from .metrics import METRICS, MODEL_SCORES, HasReferences, Metric
 
@@ -86,17 +87,11 @@ def percent_by_number(numbers: Iterable[int | None], correct: Iterable[bool]) ->
     return {key: percentages[key] for key in sorted(percentages, key=int)}
 
 # %% ../../nbs/toolbox/tasks/base.ipynb #ba20b8ff
-def _look_up(name: str, table: Mapping[str, Metric]) -> Metric:
-    if name not in table:
-        raise unknown_name("metric", name, table)
-    return table[name]
-
-
 def _correct(
     name: str, table: Mapping[str, Metric], examples: Sequence[Example], predictions: Sequence[str]
 ) -> list[bool]:
     """Return whether each prediction is right by the per-example form of a metric."""
-    metric = _look_up(name, table)
+    metric = look_up("metric", name, table)
     if metric.is_correct is None:
         usable = ", ".join(other for other in table if table[other].is_correct is not None)
         raise UserError(f"{name} does not call a single output right or wrong; choose from {usable}")
@@ -241,7 +236,7 @@ class Task(ABC):
 
     def metric(self, name: str) -> Metric:
         """Return what a name means for this task: a metric of its table, or `loss` or `coverage`."""
-        return _look_up(name, MODEL_SCORES | self.metric_table())
+        return look_up("metric", name, MODEL_SCORES | self.metric_table())
 
     def describe_metrics(self, names: Iterable[str]) -> dict[str, dict[str, bool]]:
         """Return the direction and the unit of those names that are metrics, to store beside their scores."""
@@ -255,7 +250,7 @@ class Task(ABC):
     def check_metrics(self, names: Iterable[str], examples: Sequence[Example] = ()) -> None:
         """Refuse a metric that is unknown, lacks a package or cannot score these examples. Nothing is scored."""
         for name in names:
-            _look_up(name, self.metric_table()).check(name, examples)
+            look_up("metric", name, self.metric_table()).check(name, examples)
 
     def _declared_metrics(self) -> dict[str, Metric]:
         return METRICS | self.own_metric_table()
@@ -326,7 +321,7 @@ class Task(ABC):
         for name in (*self.metric_names, *more):
             if name in scores:
                 continue
-            metric = _look_up(name, self._declared_metrics())
+            metric = look_up("metric", name, self._declared_metrics())
             scores |= named_score(name, metric, examples, predictions)
             if has_categories:
                 scores[f"{name}_by_category"] = _scores_by_category(name, metric, examples, predictions)

@@ -15,9 +15,9 @@ from ..run_files import RunFolder
 from ..storage import write_atomically
 from .base import Example, Metrics, Task
 from .lines import read_lines
-from .metrics import tidy_text
+from .metrics import references_of, tidy_text
 from .readers.delimited import unquoted_rows
-from .readers.predictions import Answer, read_answers, references_of
+from .readers.predictions import Answer, read_answers
 
 
 def write_predictions(path: Path, examples: Sequence[Example], predictions: Sequence[str]) -> None:

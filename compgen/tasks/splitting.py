@@ -19,6 +19,7 @@ from typing import Any
 import networkx as nx
 
 from ..errors import UserError, require, unknown_name, warn
+from ..storage import output_folder
 from .base import Example, Task
 from .folders import files_named, task_files_in
 from .writing import task_files, unfinished_files, write_together
@@ -228,10 +229,9 @@ def split_rows(
 # %% ../../nbs/5_full_size/23_your_own.ipynb #9f74e0ee
 def require_free_folder(out: str | Path, splits: Iterable[str] = ()) -> None:
     """Refuse a folder that already holds a task, or a file named after one of these `splits`."""
-    folder = Path(out).expanduser()
+    folder = output_folder(out)
     if not folder.exists():
         return
-    require(folder.is_dir(), f"{folder} is a file; --out takes a folder")
     taken = task_files_in(folder)
     for split in splits:
         taken += files_named(folder, split)

@@ -10,7 +10,6 @@ __all__ = ['LogRow', 'reading', 'load_tensors', 'save_tensors', 'weights_of', 's
 import hashlib
 import json
 import math
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +21,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ..errors import UserError
+from ..run_files import remove
 from ..storage import replacing
 
 # %% ../../nbs/toolbox/training/checkpoints.ipynb #b97a3b0b
@@ -73,15 +73,12 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 @contextmanager
 def _scratch_folder(path: Path) -> Iterator[Path]:
     """A new, empty folder at `path`, in place of anything that is there. It is removed after the block."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)  # which removes the links inside, and does not follow them
-    else:
-        path.unlink(missing_ok=True)
+    remove(path)
     path.mkdir()
     try:
         yield path
     finally:
-        shutil.rmtree(path)
+        remove(path)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
