@@ -127,6 +127,11 @@ def test_bench_reports_speed_sampling_and_memory(cli, tmp_path):
     assert all(text in measured.out for text in ("length-sorted", "not reached", "unknown", "peak (MB)"))
     longest = json.loads((tmp_path / "bench.json").read_text())["peak_megabytes"]["30"]
     assert longest["exact"] < longest["loop"]
+    wide = json.loads((tmp_path / "bench.json").read_text())["wide_updates"]
+    assert len(wide) == 2 and all(name in measured.out for name in wide)
+    pretrained = wide["MiniLM as DANGLE"]
+    assert pretrained["operations"]["fast"] < pretrained["operations"]["plain"]
+    assert pretrained["peak"] == max(pretrained["product_rates"].values())
 
 
 @pytest.mark.parametrize("name", ["permutations", "remoto"])

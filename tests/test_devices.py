@@ -12,7 +12,7 @@ from conftest import NEURAL, assert_refused, read_result
 from device_guard import DeviceGuard
 
 from compgen.errors import CompgenWarning, TrainingDiverged, UserError
-from compgen.experiments.plans import prepare
+from compgen.experiments.plans import make_plan, prepare
 from compgen.models.base import Batch, send
 from compgen.models.dangle import Dangle
 from compgen.models.layers import fused_attention
@@ -21,7 +21,8 @@ from compgen.models.transformer import EncoderLayer, Transformer
 from compgen.performance import gpu_check
 from compgen.performance.gpu_check import check_layer_option, small_plan
 from compgen.permutations.packing import fenceposts
-from compgen.training.devices import choose_device, choose_precision
+from compgen.training.batching import row_tokens
+from compgen.training.devices import choose_device, choose_precision, describe_hardware
 from compgen.training.loop import train
 from compgen.training.updates import Updater
 
@@ -96,6 +97,31 @@ def test_the_automatic_precision_suits_the_card_and_the_model(monkeypatch, kind,
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0) if has_bfloat16 else (7, 5))
     model = SimpleNamespace(device=torch.device("cuda"), fits_float16=kind.fits_float16)
     assert choose_precision(model) == expected
+
+
+@pytest.mark.parametrize("has_bfloat16", [True, False])
+@pytest.mark.parametrize("width", [96, 256])
+@pytest.mark.parametrize(
+    "name",
+    ["transformer", "dangle", "dangle-encdec", "roberta", "roberta-dangle", "t5", "lm-tuned", "tree-maml"],
+)
+def test_on_a_cpu_only_a_wide_model_trains_in_bfloat16_and_none_decodes_in_it(
+    monkeypatch, name, width, has_bfloat16
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bfloat16})
+    plan = make_plan("mini-cogs", name, "smoke", overrides={"width": width, "max_rows": 4})
+    predictor, pairs = prepare(plan, torch.device("cpu"))
+    seen = set()
+    for module in predictor.model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.register_forward_hook(lambda _, inputs, output: seen.add(output.dtype))
+    loss = Updater(predictor.model.train(), plan.recipe.training)(sorted(pairs, key=row_tokens)[:2])
+    assert loss.isfinite()
+    assert (torch.bfloat16 in seen) == (has_bfloat16 and width == 256 and name != "tree-maml")
+    seen.clear()
+    predictor.decode([plan.splits["train"][0].source.split()[0]])
+    assert seen == {torch.float32}
+    assert ("with bfloat16" in describe_hardware(torch.device("cpu"))) == has_bfloat16
 
 
 def test_under_torchrun_each_process_takes_its_own_gpu(monkeypatch):

@@ -1,6 +1,7 @@
 """Batches, schedules, optimizers and checkpoints."""
 
 import itertools
+import math
 from collections import Counter
 
 import numpy as np
@@ -10,6 +11,7 @@ from conftest import contents, write_files
 from torch.utils.flop_counter import FlopCounterMode
 
 from compgen.errors import TrainingDiverged
+from compgen.models.layers import Dropout
 from compgen.models.transformer import Transformer, TransformerSettings
 from compgen.models.vocabulary import UNKNOWN
 from compgen.training.batching import (
@@ -25,7 +27,7 @@ from compgen.training.batching import (
 from compgen.training.checkpoints import load_checkpoint, load_tensors, save_tensors
 from compgen.training.loop import train
 from compgen.training.optimizers import Muon
-from compgen.training.updates import TrainingSettings, accumulate, make_optimizers, rate_factor
+from compgen.training.updates import TrainingSettings, Updater, accumulate, make_optimizers, rate_factor
 
 PAIRS = [([4 + length % 5] * length, [5, 6, 7][: 1 + length % 3]) for length in range(1, 13)]
 
@@ -69,11 +71,45 @@ def test_a_wide_model_gets_the_same_gradient_from_less_padding(monkeypatch):
     for model.is_wide in (True, False):
         model.zero_grad()
         with FlopCounterMode(display=False) as counter:
-            accumulate(model, pairs, TrainingSettings())
+            accumulate(model, pairs, TrainingSettings(precision="float32"))
         operations.append(counter.get_total_flops())
         gradients.append([weight.grad for weight in model.parameters()])
     assert operations[0] < operations[1] / 2
     torch.testing.assert_close(gradients[0], gradients[1])
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1, 0.5, 0.9])
+def test_wide_dropout_drops_each_feature_by_itself_at_its_rate(rate):
+    torch.manual_seed(0)
+    states = torch.ones(2001, 257, requires_grad=True)  # the count is no multiple of four
+    dropped = Dropout(rate)(states)
+    is_dropped = (dropped == 0).flatten()[:-1].view(-1, 4).double()  # the four that share a random number
+    error = math.sqrt(rate * (1 - rate) / len(is_dropped))
+    assert (is_dropped.mean(dim=0) - rate).abs().max() < 4 * error
+    assert (torch.corrcoef(is_dropped.T) - torch.eye(4)).abs().max() < 4 / math.sqrt(len(is_dropped))
+    assert dropped.max().item() == pytest.approx(1 / (1 - rate))
+    dropped.sum().backward()
+    assert torch.equal(states.grad, dropped)
+    assert Dropout(rate)(states.bfloat16()).dtype == torch.bfloat16
+    assert torch.equal(Dropout(rate).eval()(states), states)
+
+
+def test_narrow_dropout_has_pytorchs_masks():
+    masks = []
+    for kind in (Dropout, torch.nn.Dropout):
+        torch.manual_seed(0)
+        masks.append(kind(0.1)(torch.ones(5, 96)))
+    assert torch.equal(*masks)
+
+
+def test_recomputing_a_wide_layer_draws_the_same_masks():
+    gradients = []
+    for recompute in (False, True):
+        torch.manual_seed(0)
+        model = Transformer(TransformerSettings(width=256, layers=1, dropout=0.3), 8)
+        Updater(model, TrainingSettings(recompute=recompute, precision="float32"))([([4, 5, 6], [6, 5])])
+        gradients.append([weight.grad for weight in model.parameters()])
+    torch.testing.assert_close(*gradients)
 
 
 def test_schedules():

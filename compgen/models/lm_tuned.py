@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError, require, require_not_negative
-from .base import AttentionMap, Batch, send
+from .base import LEAST_WIDE, AttentionMap, Batch, send
 from .constraints import ConstraintKind, Constraints, PieceConstraints
 from .decoding import State, Stepwise, beam_search
 from .pretrained import PieceVocabulary, PretrainedModel, PretrainedSettings, normalized
@@ -138,6 +138,7 @@ class TunedModel(PretrainedModel):
             map(str, range(len(SPECIALS), vocabulary_size))
         )  # until it is told the words
         self.constraints: Constraints | None = None
+        self.is_wide = self.network.get_input_embeddings().embedding_dim >= LEAST_WIDE
 
     @classmethod
     def make_vocabulary(cls, settings: Any, words: Sequence[str], target_words: Sequence[str]) -> Vocabulary:

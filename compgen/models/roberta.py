@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import only_with, require, require_not_negative
+from .base import LEAST_WIDE
 from .decoding import State
 from .pretrained import PieceVocabulary, PretrainedModel
 from .pretrained.bert_like import BertLike, build_encoder, count_positions
@@ -54,6 +55,7 @@ class Roberta(Transformer, PretrainedModel):
         self.settings = settings
         self.reader = build_encoder(settings, vocabulary_size, writes_pieces=False)
         self.narrow = nn.Linear(self.reader.width, settings.width)
+        self.is_wide = self.reader.width >= LEAST_WIDE
 
     @classmethod
     def writes_pieces(cls, settings: Any) -> bool:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import only_with, require_not_negative, require_positive
-from .base import AttentionMap, Batch
+from .base import LEAST_WIDE, AttentionMap, Batch
 from compgen.models.dangle import (
     Difficulty,
     all_prefixes,
@@ -144,6 +144,7 @@ class RobertaDangle(PretrainedModel):
         self.settings = settings
         self.encoder = PretrainedContextEncoder(settings, vocabulary_size, reader)
         self.difficulty = Difficulty(vocabulary_size) if settings.prefix_share < 1 else None
+        self.is_wide = self.encoder.reader.width >= LEAST_WIDE
 
     # Getting ready
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..errors import require
-from .base import AttentionMap, Batch
+from .base import LEAST_WIDE, AttentionMap, Batch
 from .decoding import State, beam_search
 from .pretrained import PieceVocabulary, PretrainedModel, PretrainedSettings, normalized
 from .pretrained.attention import attention_mask, watch_pretrained
@@ -74,6 +74,7 @@ class T5(PretrainedModel):
         config.vocab_size = vocabulary_size
         with quietly():
             self.network: Any = library().AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32)
+        self.is_wide = config.d_model >= LEAST_WIDE
 
     def load_pretrained(self, vocabulary: Vocabulary) -> None:
         """Load the pretrained weights, if the settings name any."""

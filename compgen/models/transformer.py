@@ -26,10 +26,10 @@ from compgen.models.attention import (
     write_or_copy,
 )
 from .attention_maps import watch, watch_attention
-from .base import AttentionMap, Batch, Model
+from .base import LEAST_WIDE, AttentionMap, Batch, Model
 from .cpu.dispatch import attend_on_cpu
 from .decoding import State, beam_search, greedy_search
-from .layers import Embeddings, EmbeddingSettings, fused_attention
+from .layers import Dropout, Embeddings, EmbeddingSettings, fused_attention
 from .vocabulary import PAD
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #66294739
@@ -169,7 +169,7 @@ class Residual(nn.Module):
         super().__init__()
         self.pre_norm = settings.pre_norm
         self.norm = nn.LayerNorm(settings.width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def before(self, states: Tensor) -> Tensor:
         """The step's input, from `states` (row, position, feature)."""
@@ -281,7 +281,7 @@ class Stack(nn.Module):
         )
         self.settings = settings
         self.norm = final_norm(settings)
-        self.dropout = nn.Dropout(settings.embedding_dropout)
+        self.dropout = Dropout(settings.embedding_dropout)
 
     def placed(self, vectors: Tensor, positions: Tensor) -> Tensor:
         """The first layer's input, for word `vectors` (row, position, feature) at these `positions`."""
@@ -394,6 +394,7 @@ class WordModel(Model):
         self.embeddings = Embeddings(settings, vocabulary_size)
         self.output = OutputLayer(settings)
         self.smoothing = settings.label_smoothing
+        self.is_wide = settings.width >= LEAST_WIDE
 
     def losses(self, log_probs: Tensor, targets: Tensor) -> Tensor:
         """`token_losses`, with label smoothing only in training."""
@@ -423,9 +424,6 @@ class WordModel(Model):
         return AttentionMap("copy head", watch(self, batch, self.output, weights))
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #81ce3cf2
-_LEAST_WIDE = 256  # a model of this width spends most of its time on matrix products
-
-
 class Transformer(WordModel):
     """The encoder-decoder Transformer.
 
@@ -441,7 +439,6 @@ class Transformer(WordModel):
         super().__init__(settings, vocabulary_size)
         self.encoder = Encoder(settings)
         self.decoder = Decoder(settings)
-        self.is_wide = settings.width >= _LEAST_WIDE
 
     def start(self, source: Tensor) -> State:
         """Encode `source` (row, position). The state is the source, its encodings and the KV caches."""

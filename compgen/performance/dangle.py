@@ -19,8 +19,6 @@ from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..errors import unknown_name
 from ..experiments.plans import choose_recipe, make_plan, prepare
@@ -30,7 +28,8 @@ from ..models.base import Batch
 from ..models.dangle import PLACEHOLDER, Dangle, DangleSettings
 from ..models.reencoding import Contexts, Reencoder
 from ..models.vocabulary import SPECIALS
-from .timing import mean_seconds, median_seconds
+from .timing import count_operations, mean_seconds, median_seconds, time_against_peak
+from .wide import time_wide_updates, wide_table
 from ..plots.tables import Table
 from ..progress import progress_bar
 from ..training.batching import Pair, target_tokens, update_stream
@@ -105,7 +104,6 @@ def time_paths(
 # %% ../../nbs/toolbox/performance/dangle.ipynb #35c107da
 _VOCABULARY_SIZE = 800  # about that of COGS
 _PLAIN_CONTEXT_TOKENS = 1024
-_MATRIX_SIDE = 1024
 _Work = Callable[[], object]
 
 
@@ -123,14 +121,6 @@ def _without_kernels(work: _Work) -> None:
     with mock.patch.dict(os.environ, COMPGEN_KERNELS="torch"):
         work()
 
-
-def _count_operations(work: _Work) -> int:
-    """The floating-point operations in the work's matrix products."""
-    # The counter cannot see into fused attention, so attention takes the plain formula.
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        work()
-    return int(counter.get_total_flops())
-
 # %% ../../nbs/toolbox/performance/dangle.ipynb #5c68d0c5
 def _updating(model: Dangle, pairs: list[Pair], settings: TrainingSettings) -> _Work:
     """A function that takes the model's next update each time that it is called."""
@@ -146,16 +136,9 @@ def _time_step(plain: Dangle, fast: Dangle, source: Tensor, prefix: Tensor, roun
         "plain": partial(plain.eval().step, [source], prefix),
         "fast": partial(fast.eval().step, [source], prefix),
     }
-    matrix = torch.randn(_MATRIX_SIDE, _MATRIX_SIDE, device=fast.device)
-    works: dict[str, _Work] = {
-        "plain": partial(_without_kernels, steps["plain"]),
-        "fast": steps["fast"],
-        "peak": lambda: matrix @ matrix,
-    }
-    seconds = median_seconds(works, rounds, 0, fast.device)
-    peak = 2 * _MATRIX_SIDE**3 / seconds.pop("peak")
-    shares = {name: _count_operations(step) / seconds[name] / peak for name, step in steps.items()}
-    return {"seconds": seconds, "share_of_peak": shares, "peak": peak}
+    operations = {name: count_operations(step) for name, step in steps.items()}
+    steps["plain"] = partial(_without_kernels, steps["plain"])
+    return time_against_peak(steps, operations, rounds, fast.device)
 
 
 def _time_kernels(scale: str, pairs: list[Pair], device: torch.device) -> dict[str, Any]:
@@ -288,10 +271,12 @@ def bench_paths(scale: str = "laptop", device: str = "auto") -> dict[str, Any]:
 
 
 def bench_dangle(scale: str = "laptop", device: str = "auto", progress: bool = False) -> dict[str, Any]:
-    """All four measurements, with what is needed to repeat them."""
+    """All the measurements, with what is needed to repeat them."""
     record = bench_paths(scale, device)
     size = SIZES[scale]
     chosen_device = choose_device(device)
+    if chosen_device.type == "cpu":
+        record["wide_updates"] = time_wide_updates(scale)
     compared = variants(scale)
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in compared}
     with progress_bar(progress, len(compared) * size["seeds"], "measuring") as bar:
@@ -350,13 +335,16 @@ def _memory_table(record: dict[str, Any]) -> Table:
 
 
 def benchmark_tables(record: dict[str, Any]) -> dict[str, Table]:
-    """The measurements of `bench_dangle`, as tables called `speed`, `kernels`, `sampling` and `memory`."""
-    return {
+    """The measurements of `bench_dangle`, as the tables `speed`, `kernels`, `sampling`, `memory` and `wide`."""
+    tables = {
         "speed": _speed_table(record),
         "kernels": _kernel_table(record),
         "sampling": _sampling_table(record),
         "memory": _memory_table(record),
     }
+    if "wide_updates" in record:
+        tables["wide"] = wide_table(record["wide_updates"])
+    return tables
 
 
 BENCHMARK = (bench_dangle, benchmark_tables)  # how to measure, and how to show the record
@@ -373,7 +361,7 @@ def training_cost(
     settings = plan.recipe.training
     warm_up, *batches = itertools.islice(update_stream(pairs, settings.batch_tokens, seed=0), updates + 1)
 
-    operations = _count_operations(lambda: [accumulate(network, rows, settings) for rows in batches])
+    operations = count_operations(lambda: [accumulate(network, rows, settings) for rows in batches])
     tokens = sum(target_tokens(rows) for rows in batches)
     take_update = Updater(network, settings)
     take_update(warm_up)

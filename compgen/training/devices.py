@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Item', 'Value', 'ALONE', 'TouchEveryWeight', 'Team', 'launched_as', 'join_team', 'leave_team', 'choose_device',
-           'choose_precision', 'autocast', 'is_out_of_memory', 'naming_the_budget', 'describe_hardware']
+           'processor_has_bfloat16', 'choose_precision', 'autocast', 'is_out_of_memory', 'naming_the_budget',
+           'describe_hardware']
 
 # %% ../../nbs/toolbox/training/devices.ipynb #45072102
 import os
@@ -156,10 +157,18 @@ def choose_device(name: str = "auto") -> torch.device:
 _FIRST_WITH_BFLOAT16 = 8  # the major compute capability of NVIDIA's Ampere cards
 
 
+def processor_has_bfloat16() -> bool:
+    """Whether the CPU has x86's instructions for products in bfloat16. Without them, torch emulates it slowly."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def choose_precision(model: Model, precision: str = "auto") -> torch.dtype:
     """The type of a forward pass at precision `auto`, `float32`, `bfloat16` or `float16`."""
     if precision != "auto":
         return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[precision]
+    if model.device.type == "cpu":
+        gains = model.training and model.is_wide and not model.learns_in_episodes
+        return torch.bfloat16 if gains and processor_has_bfloat16() else torch.float32
     if model.device.type != "cuda":
         return torch.float32
     major, _ = torch.cuda.get_device_capability(model.device)
@@ -219,4 +228,5 @@ def describe_hardware(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
     unit = "thread" if threads == 1 else "threads"
-    return f"{_processor_name()}, {threads} {unit}"
+    instructions = " with bfloat16" if processor_has_bfloat16() else ""
+    return f"{_processor_name()}{instructions}, {threads} {unit}"

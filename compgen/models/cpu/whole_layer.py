@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear
 
 from .dispatch import as_arrays, kernels_apply, no_labels
+from ..layers import Dropout
 from ..transformer import Attention, EncoderLayer, FeedForward, Residual, attend
 
 # %% ../../../nbs/toolbox/models/cpu/whole_layer.ipynb #b486899a
@@ -28,10 +29,10 @@ _PLAIN_PARTS: dict[str, type[nn.Module]] = {
     "attention.output": nn.Linear,
     "around": Residual,
     "around.norm": nn.LayerNorm,
-    "around.dropout": nn.Dropout,
+    "around.dropout": Dropout,
     "feed_forward": FeedForward,
     "feed_forward.norm": nn.LayerNorm,
-    "feed_forward.dropout": nn.Dropout,
+    "feed_forward.dropout": Dropout,
     "feed_forward.expand": nn.Linear,
     "feed_forward.contract": nn.Linear,
 }
