@@ -1,5 +1,6 @@
 """Characters and subwords, and what a run warns of before it trains."""
 
+import contextlib
 import itertools
 import json
 import shutil
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compgen import fit, load_run
+from compgen.experiments.runs import run
 from compgen.inference.tokens import Tokens
 
 texts = st.text("ab ▁\\é河<unk>\u0301😀", max_size=14).map(lambda text: " ".join(text.split()))
@@ -43,6 +45,64 @@ def test_a_run_keeps_its_tokens_and_takes_and_gives_raw_text(cli, plurals, tmp_p
     assert outcome.status == 0 and "target tokens:" in outcome.err and "warning" not in outcome.err
     shutil.rmtree(plurals)
     assert load_run(tmp_path / "run").predict(["aba", "be\u0301a"]) == ["aba s", "béa s"]
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_the_limit_of_a_begun_run_grows_for_a_file_that_is_added(cli, plurals, tmp_path, is_finished):
+    def limit_in(name):
+        return json.loads((folder / name).read_text())["recipe"]["output_base"]
+
+    def interrupt(row):
+        if row["update"] == 4:
+            raise KeyboardInterrupt
+
+    folder = tmp_path / "run"
+    settings = {"updates": 6, "log_every": 1, "checkpoint_every": 2, "tokens": "characters"}
+    with contextlib.suppress(KeyboardInterrupt):
+        run(
+            plurals,
+            "lstm",
+            "smoke",
+            out=folder,
+            overrides=settings,
+            on_log=None if is_finished else interrupt,
+        )
+    assert limit_in("recipe.json") == 64 and (folder / "result.json").exists() == is_finished
+
+    write_files(plurals, {"gen.tsv": "aab\t" + "s" * 100})
+    command = [
+        "run",
+        plurals,
+        "lstm",
+        "--scale",
+        "smoke",
+        "--set",
+        *(f"{k}={v}" for k, v in settings.items()),
+    ]
+    outcome = cli(*command, "--out", folder)
+    assert outcome.status == 0 and "outputs stop" not in outcome.err and "begun with" not in outcome.err
+    assert limit_in("recipe.json") == limit_in("result.json") == load_run(folder).settings.output_base == 128
+    assert len(list(folder.glob("replaced-*.json"))) == is_finished
+    assert "warning" not in cli(*command, "--out", folder).err
+    assert cli(*command, "--out", tmp_path / "fresh").status == 0
+    for name in ("predictions-gen.tsv", "model.safetensors"):
+        assert (folder / name).read_bytes() == (tmp_path / "fresh" / name).read_bytes()
+
+
+def test_a_limit_that_the_first_command_named_does_not_grow(cli, plurals, tmp_path):
+    command = [
+        "run",
+        plurals,
+        "lstm",
+        "--scale",
+        "smoke",
+        "--tokens",
+        "characters",
+        "--out",
+        tmp_path / "run",
+    ]
+    assert cli(*command, "--set", "output_base=20").status == 0
+    assert_refused(cli(*command), "output_base is 20 there")
 
 
 def test_unknown_sources_and_unreachable_targets_are_warned_of_before_training(cli, plurals, tmp_path):

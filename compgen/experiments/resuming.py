@@ -25,6 +25,7 @@ from compgen.experiments.formats import (
 )
 from .limits import check_limits
 from .plans import Plan, read_plan
+from .recipes import is_benchmark
 from .settings import Recipe
 from ..registry import MODELS
 from ..run_files import RunFolder, remove
@@ -77,6 +78,12 @@ def warn_of_earlier_recipe(folder: RunFolder, begun: Recipe, today: Recipe) -> N
         )
 
 
+def _limit_may_grow(plan: Plan, stored: Result) -> bool:
+    """Whether the run is on a user's task, and neither command named a limit on outputs."""
+    named = {*plan.asked, *stored["overrides"]}
+    return not is_benchmark(plan.task.name) and named.isdisjoint({"output_base", "output_per_token"})
+
+
 def as_begun(plan: Plan, folder: RunFolder) -> Plan:
     """The plan as the same command began it in this folder: with that recipe, task name and text normalization."""
     if not folder.recipe.is_file():
@@ -102,11 +109,13 @@ def as_begun(plan: Plan, folder: RunFolder) -> Plan:
     if recipe != plan.recipe:
         with errors_at(folder.recipe):
             check_limits(recipe)
-        warn_of_earlier_recipe(folder, recipe, plan.recipe)
         # Settings such as `log_every` may change between attempts; all others are those of the first.
         incidental = {name: value for name, value in plan.overrides.items() if name in INCIDENTAL}
         overrides = essential(stored["overrides"]) | incidental
-    return read_plan(task, plan.scale, plan.seed, recipe, overrides, plan.asked)
+    may_grow = _limit_may_grow(plan, stored)
+    begun = read_plan(task, plan.scale, plan.seed, recipe, overrides, plan.asked, adapt_limit=may_grow)
+    warn_of_earlier_recipe(folder, begun.recipe, plan.recipe)
+    return begun
 
 # %% ../../nbs/toolbox/experiments/resuming.ipynb #1a9e03db
 def _files_before_training(folder: RunFolder, recipe: Recipe) -> list[Path]:
@@ -119,6 +128,22 @@ def _files_before_training(folder: RunFolder, recipe: Recipe) -> list[Path]:
     return files
 
 
+def _take_up(folder: RunFolder, plan: Plan, description: Result) -> None:
+    """Refuse a folder that another run began. If only the limit on outputs has grown, store the new one."""
+    stored = read_stored_run(folder)
+    limit = plan.recipe.decoding.output_base
+    has_grown = _limit_may_grow(plan, stored) and limit > stored["recipe"].get("output_base", limit)
+    if has_grown:
+        stored["recipe"]["output_base"] = limit
+    found = "; ".join(differences(stored, description)[:_CHANGES_SHOWN])
+    require(not found, f"{folder} holds a different run ({found}); choose another --out")
+    if has_grown:
+        folder.decoded.unlink(missing_ok=True)  # these outputs may have been cut off
+        content = read_json(folder.recipe)
+        content["recipe"]["output_base"] = limit
+        write_json(folder.recipe, content)
+
+# %% ../../nbs/toolbox/experiments/resuming.ipynb #d65f4bdc
 @contextmanager
 def claim(folder: RunFolder, plan: Plan) -> Iterator[None]:
     """Hold a folder for the plan's run. If the run is refused before it saves any work, the folder is left free."""
@@ -130,8 +155,7 @@ def claim(folder: RunFolder, plan: Plan) -> Iterator[None]:
 
     with folder.locked():
         if folder.recipe.exists():
-            found = "; ".join(differences(read_stored_run(folder), description)[:_CHANGES_SHOWN])
-            require(not found, f"{folder} holds a different run ({found}); choose another --out")
+            _take_up(folder, plan, description)
         else:
             for path in [*early_files, *folder.saved_work(model)]:
                 require(not path.exists(), f"{path} exists and would be overwritten; choose another --out")
@@ -177,6 +201,11 @@ def _learner_was_edited(plan: Plan, folder: RunFolder) -> bool:
     return None not in (scored, present) and scored != present
 
 
+def _limit_was_lower(plan: Plan, folder: RunFolder) -> bool:
+    """Whether the folder's result was scored with a lower limit on outputs than the plan's."""
+    return bool(finished_result(folder)["recipe"]["output_base"] < plan.recipe.decoding.output_base)
+
+
 def result_is_current(plan: Plan, folder: RunFolder) -> bool:
     """Whether the folder's result leaves nothing to do."""
     result = finished_result(folder)
@@ -185,7 +214,8 @@ def result_is_current(plan: Plan, folder: RunFolder) -> bool:
     has_every_metric = all(
         name in scores for name in named_metrics(plan) for scores in result["metrics"].values()
     )
-    return has_model and has_every_split and has_every_metric and not _learner_was_edited(plan, folder)
+    answers_differ = _learner_was_edited(plan, folder) or _limit_was_lower(plan, folder)
+    return has_model and has_every_split and has_every_metric and not answers_differ
 
 
 def archive_result(plan: Plan, folder: RunFolder) -> None:
@@ -194,7 +224,8 @@ def archive_result(plan: Plan, folder: RunFolder) -> None:
     changed = [split for split in scored if plan.checksums.get(split) != scored[split]]
     trained = folder.trained(plan.recipe.model_name)
     was_edited = _learner_was_edited(plan, folder)
-    if trained.exists() and not changed and not was_edited:  # scores will only be added
+    is_outdated = bool(changed) or was_edited or _limit_was_lower(plan, folder)
+    if trained.exists() and not is_outdated:  # scores will only be added
         return
 
     content = read_json(folder.result)
@@ -202,8 +233,10 @@ def archive_result(plan: Plan, folder: RunFolder) -> None:
     write_json(kept, content)
     if trained.exists() and was_edited:
         cause = "what it learned has been edited, so the edited model is scored"
-    elif trained.exists():
+    elif trained.exists() and changed:
         cause = f"the rows of {' and '.join(changed)} are not those that were scored, so it is scored again"
+    elif trained.exists():
+        cause = "a target is longer than its outputs could be, so it is scored again with a higher limit"
     else:
         cause = f"{trained.name} is missing, so it is trained again"
         folder.result.unlink()
