@@ -197,8 +197,10 @@ _COGS = _block(
 ) + _block(
     "cogs/*", laptop={ALL_THREE: {"updates": 6000}},
 ) + _block(
+    "cogs cogs/depth*", laptop={BOTH: {"updates": 24_000}},
+) + _block(
     "cogs",
-    laptop={BOTH: {"updates": 24_000}, ENCODER_DECODER: {"updates": 6000}},
+    laptop={ENCODER_DECODER: {"updates": 6000}},
     long={
         BOTH: {},
         "t5": {

@@ -152,7 +152,7 @@ TABLE_3 = Study(
         model: [figure for pair in zip(found["CP"], found["PP"], strict=True) for figure in pair]
         for model, found in published.DEPTH_RESULTS.items()
     },
-    note=f"{TRICKS} They have 24,000 updates at depth 2, and 6,000 at the other depths.",
+    note=TRICKS,
 )
 TABLE_4 = Study(
     "CFQ: exact match (%) on test",
