@@ -109,7 +109,7 @@ def test_on_a_cpu_only_a_wide_model_trains_in_bfloat16_and_none_decodes_in_it(
     monkeypatch, name, width, has_bfloat16
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bfloat16})
-    plan = make_plan("mini-cogs", name, "smoke", overrides={"width": width, "max_rows": 4})
+    plan = make_plan("mini-cogs", name, "smoke", overrides={"width": width, "dropout": 0.1, "max_rows": 4})
     predictor, pairs = prepare(plan, torch.device("cpu"))
     seen = set()
     for module in predictor.model.modules():

@@ -109,7 +109,7 @@ def test_the_runs_scored_the_whole_of_todays_data(task, models):
 @pytest.mark.parametrize(
     ("task", "models"),
     [
-        *(pytest.param(f"cogs/depth{depth}", PAIR, marks=needs_cogs) for depth in (3, 4, 5)),
+        pytest.param("cogs/depth4", ["transformer-abs", "dangle"], marks=needs_cogs),
         pytest.param("cogs/tree", PAIR, marks=needs_cogs),
         *(
             pytest.param(task, [*PAIR, "remoto-hard"], marks=needs(dict(enumerate(get_task(task).files()))))
@@ -121,9 +121,9 @@ def test_so_did_the_runs_that_have_one_seed(task, models):
     check_runs(task, models, seeds=1)
 
 
-def test_five_networks_have_three_short_runs_on_cogs():
+def test_three_networks_have_three_short_runs_on_cogs():
     short = [run for run in RUNS.values() if run["task"] == "cogs" and run["overrides"] == {"updates": 6000}]
-    models = [*PAIR, "transformer-abs", "dangle-abs", "dangle-masked"]
+    models = [*PAIR, "transformer-abs"]
     assert {(run["model"], run["seed"]) for run in short} == {
         (model, seed) for model in models for seed in range(3)
     }

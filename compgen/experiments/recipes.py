@@ -195,12 +195,11 @@ _COGS = _block(
 ) + _block(
     "cogs cogs/tree cogs/official", laptop=_ONE_PASS,
 ) + _block(
-    "cogs/*", laptop={ALL_THREE: {"updates": 6000}},
+    "cogs/tree cogs/official", laptop={ALL_THREE: {"updates": 6000}},
 ) + _block(
-    "cogs cogs/depth*", laptop={BOTH: {"updates": 24_000}},
+    "cogs cogs/depth*", laptop={BOTH: {"updates": 24_000}, ENCODER_DECODER: {"updates": 6000}},
 ) + _block(
     "cogs",
-    laptop={ENCODER_DECODER: {"updates": 6000}},
     long={
         BOTH: {},
         "t5": {

@@ -63,12 +63,15 @@ def recipe_for_resuming(
     return Recipe.from_settings(stored["model"], repeated["recipe"])
 
 
-def warn_of_earlier_recipe(folder: RunFolder, begun: Recipe, today: Recipe) -> None:
-    """Warn if the recipe that a folder goes on by is not today's."""
+def warn_of_earlier_recipe(
+    folder: RunFolder, begun: Recipe, today: Recipe, but_for: Collection[str] = ()
+) -> None:
+    """Warn if the recipe that a folder goes on by is not today's, `but_for` some settings."""
     current = today.settings()
-    changes = [
-        f"{name}={old}, not {current[name]}" for name, old in begun.settings().items() if old != current[name]
-    ]
+    changes = []
+    for name, old in begun.settings().items():
+        if old != current[name] and name not in but_for:
+            changes.append(f"{name}={old}, not {current[name]}")
     if len(changes) > _CHANGES_SHOWN:
         changes[_CHANGES_SHOWN:] = ["..."]
     if changes:
@@ -106,16 +109,15 @@ def as_begun(plan: Plan, folder: RunFolder) -> Plan:
         return replace(plan, task=task)
 
     overrides = plan.overrides
+    may_grow = _limit_may_grow(plan, stored)
     if recipe != plan.recipe:
         with errors_at(folder.recipe):
             check_limits(recipe)
+        warn_of_earlier_recipe(folder, recipe, plan.recipe, but_for=["output_base"] if may_grow else [])
         # Settings such as `log_every` may change between attempts; all others are those of the first.
         incidental = {name: value for name, value in plan.overrides.items() if name in INCIDENTAL}
         overrides = essential(stored["overrides"]) | incidental
-    may_grow = _limit_may_grow(plan, stored)
-    begun = read_plan(task, plan.scale, plan.seed, recipe, overrides, plan.asked, adapt_limit=may_grow)
-    warn_of_earlier_recipe(folder, begun.recipe, plan.recipe)
-    return begun
+    return read_plan(task, plan.scale, plan.seed, recipe, overrides, plan.asked, adapt_limit=may_grow)
 
 # %% ../../nbs/toolbox/experiments/resuming.ipynb #1a9e03db
 def _files_before_training(folder: RunFolder, recipe: Recipe) -> list[Path]:
