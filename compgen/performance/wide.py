@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from ..experiments.plans import Plan, prepare
+from ..models import transformer
 from ..models.pretrained.bert_like import BertLike
 from .stand_ins import stand_in
 from .timing import count_operations, time_against_peak
@@ -51,7 +52,7 @@ def _time_recipe(task: str, model: str, scale: str, rounds: int) -> dict[str, An
     with stand_in(task, model, scale) as plan:
         with (
             mock.patch.object(BertLike, "skip_all_but_last_position"),
-            mock.patch("compgen.models.transformer.Dropout", nn.Dropout),
+            mock.patch.object(transformer, "Dropout", nn.Dropout),
         ):
             plain = _repeated_update(plan, plain=True)
         fast = _repeated_update(plan, plain=False)
