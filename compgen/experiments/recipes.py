@@ -261,14 +261,17 @@ _CFQ = _block(
         TRANSFORMER: {"updates": 40_000, "muon_rate": 0.005},
         DANGLE: {"updates": 30_000, "muon_rate": 0.005, "batch_tokens": 2048, "prefix_share": 0.04, "focus": 0.95},
         "roberta roberta-dangle": {
-            "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "pretrained_layers": 3, "updates": 6000,
+            "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "pretrained_layers": 3,
             "learning_rate": 3e-3, "pretrained_rate": 3e-4, "warmup": 200, "weight_decay": 0.05, "evaluation_rows": 1000,
         },
         "roberta": {
             "width": 96, "hidden": 192, "max_distance": 12, "embedding_norm": 3.0, "quick_start": True,
-            "muon_rate": 0.005, "batch_tokens": 400,
+            "muon_rate": 0.005, "batch_tokens": 400, "updates": 6000,
         },
-        "roberta-dangle": {"target_vocabulary": "new", "normalize_prefix": True, "prefix_share": 0.04, "focus": 0.95},
+        "roberta-dangle": {
+            "target_vocabulary": "new", "normalize_prefix": True, "prefix_share": 0.04, "focus": 0.95,
+            "updates": 32_000, "dev_loss_every": 0,
+        },
     },
     paper={
         PRETRAINED: {"updates": 45_000, "select_by": "exact_match", "select_every": 2500},

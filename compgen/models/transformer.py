@@ -155,10 +155,8 @@ class Attention(nn.Module):
             bias = alibi_bias(positions[asking], positions, self.heads).to(queries.dtype)
             bias = torch.where(visible.unsqueeze(-3), bias[None], -torch.inf)
             read = fused_attention(queries, keys, values, bias, dropout)
-        elif dropout > 0:
-            read = attend(queries, keys, values, self.table, visible, labels, dropout)
         else:
-            read = attend_on_cpu(attend, queries, keys, values, self.table, visible, labels)
+            read = attend_on_cpu(attend, queries, keys, values, self.table, visible, labels, dropout)
         return self.output(read.transpose(1, 2).flatten(2))
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #6fcb62a4

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Forward', 'TrainingSettings', 'rate_factor', 'repeated_layers', 'adapted_forwards', 'using', 'pass_budget',
-           'accumulate', 'make_optimizers', 'Updater']
+           'large_tables', 'adding_rows', 'accumulate', 'make_optimizers', 'Updater']
 
 # %% ../../nbs/toolbox/training/updates.ipynb #efc38331
 import math
@@ -137,6 +137,30 @@ def pass_budget(model: Model, settings: TrainingSettings) -> int:
         return min(budget, _PASS_TOKENS_PER_THREAD * torch.get_num_threads())
     return budget
 
+# %% ../../nbs/toolbox/training/updates.ipynb #2922dcd8
+_LARGE_TABLE = 4096  # rows
+
+
+def large_tables(model: Model) -> list[nn.Embedding]:
+    """The trained embedding tables of a wide model on a CPU. Any other model has none."""
+    if not model.is_wide or model.device.type != "cpu" or model.learns_in_episodes:
+        return []
+    tables = [module for module in model.modules() if isinstance(module, nn.Embedding)]
+    return [table for table in tables if table.weight.requires_grad and table.num_embeddings >= _LARGE_TABLE]
+
+
+@contextmanager
+def adding_rows(gradients: Mapping[nn.Embedding, Tensor]) -> Iterator[None]:
+    """Within the block, a backward pass adds each table's rows to its given gradient, which starts at zero."""
+    for table, gradient in gradients.items():
+        table.weight.grad = gradient.zero_()
+        table.sparse = True
+    try:
+        yield
+    finally:
+        for table in gradients:
+            table.sparse = False
+
 # %% ../../nbs/toolbox/training/updates.ipynb #06d69dc9
 def accumulate(
     model: Model,
@@ -230,6 +254,7 @@ class Updater:
         in_float16 = choose_precision(model, settings.precision) == torch.float16
         self.scaler = torch.GradScaler(model.device.type, enabled=in_float16)
         self.forwards = adapted_forwards(model, settings.compile, settings.recompute)
+        self.table_gradients = {table: torch.zeros_like(table.weight) for table in large_tables(model)}
         self.average_gradients = team.gradient_averager(model)
 
     def __call__(self, rows: Sequence[Pair], update: int = 1) -> Tensor:
@@ -243,7 +268,8 @@ class Updater:
                 group["lr"] = group["peak_lr"] * rate_factor(settings, update)
         budget = "batch_tokens" if model.learns_in_episodes else "pass_tokens"
         with naming_the_budget(model, budget, getattr(settings, budget)), using(self.forwards):
-            loss = accumulate(model, rows, settings, self.team, self.scaler)
+            with adding_rows(self.table_gradients):
+                loss = accumulate(model, rows, settings, self.team, self.scaler)
             self.average_gradients()
             self.scaler.unscale_(self.joint_optimizer)
             if settings.clip_norm:

@@ -8,6 +8,7 @@ __all__ = ['kernels_apply', 'as_arrays', 'no_labels', 'attend_on_cpu']
 # %% ../../../nbs/toolbox/models/cpu/dispatch.ipynb #aceac10b
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+from ..layers import dropout_factors
 
 # %% ../../../nbs/toolbox/models/cpu/dispatch.ipynb #4f49bb81
 def kernels_apply(states: Tensor) -> bool:
@@ -52,6 +55,7 @@ class _CompiledAttention(torch.autograd.Function):
         context: Any,
         in_torch: Callable[..., Tensor],
         needs_gradient: bool,
+        dropout: float,
         queries: Tensor,
         keys: Tensor,
         values: Tensor,
@@ -67,7 +71,12 @@ class _CompiledAttention(torch.autograd.Function):
         weights_shape = (width // head_width, key_count, kernels.in_whole_blocks(query_count))
         weights = queries.new_empty(rows if needs_gradient else 0, *weights_shape)
         read = queries.new_empty(rows, query_count, width)
-        inputs = as_arrays(queries, keys, values, table, visible, labels, kernels.table_for_keys(table))
+        if dropout:
+            factors = dropout_factors((rows, *weights_shape), dropout)
+        else:
+            factors = queries.new_empty(rows, 0, 0, 0)
+        key_table = kernels.table_for_keys(table)
+        inputs = as_arrays(factors, queries, keys, values, table, visible, labels, key_table)
 
         def work(first: int, end: int) -> None:
             own_weights = weights if needs_gradient else queries.new_empty(1, *weights_shape)
@@ -76,24 +85,24 @@ class _CompiledAttention(torch.autograd.Function):
 
         kernels.in_shares(work, rows)
         context.in_torch = in_torch
-        context.save_for_backward(weights, queries, keys, values, table, visible, labels)
+        context.save_for_backward(weights, factors, queries, keys, values, table, visible, labels)
         return read
 
     @staticmethod
     def backward(context: Any, of_read: Tensor) -> tuple[Tensor | None, ...]:
         from compgen.models.cpu import kernels
 
-        weights, queries, keys, values, table, visible, labels = context.saved_tensors
+        weights, factors, queries, keys, values, table, visible, labels = context.saved_tensors
         if torch.is_grad_enabled() or not kernels_apply(of_read):
 
             def attention(*differentiable: Tensor) -> Tensor:
-                return context.in_torch(*differentiable, visible, labels)
+                return context.in_torch(*differentiable, visible, labels, factors)
 
             pull_back = torch.func.vjp(attention, queries, keys, values, table)[1]
-            return None, None, *pull_back(of_read), None, None
+            return None, None, None, *pull_back(of_read), None, None
 
         of_states = [states.new_zeros(states.shape) for states in (queries, keys, values)]
-        inputs = as_arrays(of_read, weights, queries, keys, values, table, visible, labels)
+        inputs = as_arrays(of_read, weights, factors, queries, keys, values, table, visible, labels)
 
         def work(first: int, end: int) -> Tensor:
             of_table = table.new_zeros(table.shape)  # all rows add to it, so each thread has its own
@@ -102,7 +111,7 @@ class _CompiledAttention(torch.autograd.Function):
             return of_table
 
         of_table = torch.stack(kernels.in_shares(work, len(of_read))).sum(0)
-        return None, None, *of_states, of_table, None, None
+        return None, None, None, *of_states, of_table, None, None
 
 # %% ../../../nbs/toolbox/models/cpu/dispatch.ipynb #e0962373
 def _fits_kernel(
@@ -133,6 +142,38 @@ def _join_heads(states: Tensor) -> Tensor:
     return states.transpose(1, 2).flatten(2)
 
 
+def _split_heads(states: Tensor, head_width: int) -> Tensor:
+    """(row, position, feature) as (row, head, position, feature)."""
+    return states.unflatten(2, (-1, head_width)).transpose(1, 2)
+
+
+def _in_torch(
+    plain: Callable[..., Tensor], queries: Tensor, keys: Tensor, values: Tensor, table: Tensor,
+    visible: Tensor, labels: Tensor, factors: Tensor,
+) -> Tensor:  # fmt: skip
+    """What the kernel computes from these, by the function `plain`."""
+    label_count, head_width = table.shape
+    queries, keys, values = (_split_heads(states, head_width) for states in (queries, keys, values))
+    used_table = table if label_count else None
+    if factors.numel() == 0:
+        return _join_heads(plain(queries, keys, values, used_table, visible, labels))
+    rows, heads, key_count, _ = keys.shape
+    identity = torch.eye(key_count, device="cpu").expand(rows, heads, -1, -1)
+    weights = plain(queries, keys, identity, used_table, visible, labels)
+    dropped = weights * factors.mT[:, :, : queries.shape[2]]
+    return _join_heads(dropped @ values)
+
+# %% ../../../nbs/toolbox/models/cpu/dispatch.ipynb #b8f73ffd
+_FEW_LABELS = 64  # a table of this length is not worth shortening
+
+
+def _without_unused_labels(table: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of `table` (label, feature) that `labels` names, and the labels as numbers of those rows."""
+    is_used = labels.flatten().bincount(minlength=len(table)) > 0
+    new_numbers = is_used.cumsum(dim=0) - 1
+    return table[is_used], new_numbers[labels]
+
+# %% ../../../nbs/toolbox/models/cpu/dispatch.ipynb #13870b8c
 def attend_on_cpu(
     plain: Callable[..., Tensor],
     queries: Tensor,
@@ -141,39 +182,37 @@ def attend_on_cpu(
     table: Tensor | None,
     visible: Tensor,
     labels: Tensor | None,
+    dropout: float = 0.0,
 ) -> Tensor:
-    """Compute `plain(queries, keys, values, table, visible, labels)`, by a kernel if one applies.
+    """Compute `plain(queries, keys, values, table, visible, labels, dropout)`, by a kernel if one applies.
 
     `plain` is the Transformer's `attend`, whose docstring describes the other arguments.
     """
+    if queries.is_cpu and torch.is_autocast_enabled("cpu"):
+        with torch.autocast("cpu", enabled=False):
+            return attend_on_cpu(
+                plain, queries.float(), keys.float(), values.float(), table, visible, labels, dropout
+            )
+
+    by_torch = partial(plain, queries, keys, values, table, visible, labels, dropout)
     if not kernels_apply(queries):
-        return plain(queries, keys, values, table, visible, labels)
+        return by_torch()
     rows, heads, _, head_width = queries.shape
     key_count = keys.shape[2]
     if not keys.shape == values.shape == (rows, heads, key_count, head_width):
-        return plain(queries, keys, values, table, visible, labels)
+        return by_torch()
 
     if table is None or labels is None:
-        kernel_table, kernel_labels = no_labels(key_count, head_width)
-    else:
-        kernel_table = table
-        kernel_labels = labels[None] if labels.ndim == 2 else labels
-    kernel_visible = visible[None] if visible.ndim == 2 else visible
-    if not _fits_kernel(queries, keys, values, kernel_table, kernel_visible, kernel_labels):
-        return plain(queries, keys, values, table, visible, labels)
-
-    def split_heads(states: Tensor) -> Tensor:
-        return states.unflatten(2, (heads, head_width)).transpose(1, 2)
-
-    def in_torch(
-        queries: Tensor, keys: Tensor, values: Tensor, table: Tensor, visible: Tensor, labels: Tensor
-    ) -> Tensor:
-        by_head = [split_heads(states) for states in (queries, keys, values)]
-        return _join_heads(plain(*by_head, table if len(table) else None, visible, labels))
+        table, labels = no_labels(key_count, head_width)
+    labels = labels[None] if labels.ndim == 2 else labels
+    visible = visible[None] if visible.ndim == 2 else visible
+    if not _fits_kernel(queries, keys, values, table, visible, labels):
+        return by_torch()
+    if len(table) > _FEW_LABELS:
+        table, labels = _without_unused_labels(table, labels)
 
     joined = [_join_heads(states).contiguous() for states in (queries, keys, values)]
+    in_torch = partial(_in_torch, plain)
     needs_gradient = torch.is_grad_enabled()
-    read = _CompiledAttention.apply(
-        in_torch, needs_gradient, *joined, kernel_table, kernel_visible, kernel_labels
-    )
-    return split_heads(read)
+    read = _CompiledAttention.apply(in_torch, needs_gradient, dropout, *joined, table, visible, labels)
+    return _split_heads(read, head_width)

@@ -330,9 +330,23 @@ def _weigh(
 
 # %% ../../../nbs/toolbox/models/cpu/kernels.ipynb #1c538013
 @_kernel
+def _drop(weights: Array, factors: Array, head: int, start: int, out: Array) -> Array:
+    """One head's `weights` (key, query) after dropout, from the key `start` on. They are written to `out`.
+
+    `factors` (head, key, query) is the dropout mask. If it is empty, the result is `weights` itself.
+    """
+    if len(factors) == 0:
+        return weights
+    for key in range(len(weights)):
+        for first in range(0, weights.shape[1], _BLOCK):
+            _store(out, key, first, _load(weights, key, first) * _load(factors[head], start + key, first))
+    return out
+
+
+@_kernel
 def _attend_row(
-    read: Array, weights: Array, queries: Array, keys: Array, values: Array, table: Array, key_table: Array,
-    start: int, stop: int, space: Workspace,
+    read: Array, weights: Array, factors: Array, queries: Array, keys: Array, values: Array, table: Array,
+    key_table: Array, start: int, stop: int, space: Workspace,
 ) -> None:  # fmt: skip
     """Fill one row's `read` (query, feature) and `weights` (head, key, query), from the keys `start` to `stop`."""
     label_count, head_width = table.shape
@@ -351,7 +365,8 @@ def _attend_row(
         for key in range(len(by_key)):
             by_key[key, hidden] = -np.inf
         _weigh(scores, space.by_query, by_key, space.codes[used], space.block_codes[used], query_count)
-        product(read[:, features], scores.T, values[used, features], _OVERWRITE)
+        dropped = _drop(scores, factors, head, start, space.of_scores[used])
+        product(read[:, features], dropped.T, values[used, features], _OVERWRITE)
 
 # %% ../../../nbs/toolbox/models/cpu/kernels.ipynb #6958d3f4
 @_reordering_kernel
@@ -392,7 +407,8 @@ def _weigh_backward(
 @_kernel
 def _attend_row_backward(
     of_queries: Array, of_keys: Array, of_values: Array, of_table: Array, of_read: Array, weights: Array,
-    queries: Array, keys: Array, values: Array, table: Array, start: int, stop: int, space: Workspace,
+    factors: Array, queries: Array, keys: Array, values: Array, table: Array, start: int, stop: int,
+    space: Workspace,
 ) -> None:  # fmt: skip
     """Fill one row's `of_queries`, and its `of_keys` and `of_values` from `start` to `stop`. Add to `of_table`."""
     label_count, head_width = table.shape
@@ -415,10 +431,12 @@ def _attend_row_backward(
         of_head_queries = of_queries[:, features]
         of_head_keys = of_keys[used, features]
 
-        # Back through the average of the values, and through the softmax.
-        product(of_values[used, features], head_weights[:, :query_count], of_read[:, features], _OVERWRITE)
+        # Back through the average of the values, the dropout and the softmax.
+        dropped = _drop(head_weights, factors, head, start, of_scores)
+        product(of_values[used, features], dropped[:, :query_count], of_read[:, features], _OVERWRITE)
         _transpose(space.transposed, of_read[:, features], np.float32(1))
         product(of_scores[:, :padded], values[used, features], space.transposed, _OVERWRITE)
+        _drop(of_scores, factors, head, start, of_scores)
         _weigh_backward(
             of_scores, head_weights, space.by_query, by_key, codes, block_codes, query_count, scale
         )
@@ -434,10 +452,13 @@ def _attend_row_backward(
 # %% ../../../nbs/toolbox/models/cpu/kernels.ipynb #1ec5f761
 @_kernel
 def attention_forward(
-    first: int, end: int, read: Array, weights: Array, queries: Array, keys: Array, values: Array,
-    table: Array, visible: Array, labels: Array, key_table: Array, space: Workspace,
+    first: int, end: int, read: Array, weights: Array, factors: Array, queries: Array, keys: Array,
+    values: Array, table: Array, visible: Array, labels: Array, key_table: Array, space: Workspace,
 ) -> None:  # fmt: skip
-    """Fill `read` and `weights` for the rows from `first` up to `end`. `key_table` is `table_for_keys(table)`."""
+    """Fill `read` and `weights` for the rows from `first` up to `end`. `key_table` is `table_for_keys(table)`.
+
+    `factors` (row, head, key, query) is the dropout mask of the weights. Without dropout, it has no heads.
+    """
     no_padding = np.intp(0)
     start = stop = np.intp(0)
     for row in range(first, end):
@@ -447,15 +468,16 @@ def attention_forward(
             start, stop = _find_codes(space, row_visible, row_labels, no_padding, len(table))
         row_weights = weights[row % len(weights)]
         _attend_row(
-            read[row], row_weights, queries[row], keys[row], values[row], table, key_table, start, stop, space
-        )
+            read[row], row_weights, factors[row], queries[row], keys[row], values[row], table, key_table,
+            start, stop, space,
+        )  # fmt: skip
 
 
 @_kernel
 def attention_backward(
     first: int, end: int, of_queries: Array, of_keys: Array, of_values: Array, of_table: Array, of_read: Array,
-    weights: Array, queries: Array, keys: Array, values: Array, table: Array, visible: Array, labels: Array,
-    space: Workspace,
+    weights: Array, factors: Array, queries: Array, keys: Array, values: Array, table: Array, visible: Array,
+    labels: Array, space: Workspace,
 ) -> None:  # fmt: skip
     """Fill `of_queries`, `of_keys` and `of_values`, which start as zeros, for these rows. Add to `of_table`."""
     no_padding = np.intp(0)
@@ -465,7 +487,7 @@ def attention_backward(
         start, stop = _find_codes(space, row_visible, row_labels, no_padding, len(table))
         _attend_row_backward(
             of_queries[row], of_keys[row], of_values[row], of_table, of_read[row], weights[row],
-            queries[row], keys[row], values[row], table, start, stop, space,
+            factors[row], queries[row], keys[row], values[row], table, start, stop, space,
         )  # fmt: skip
 
 # %% ../../../nbs/toolbox/models/cpu/kernels.ipynb #e96660c0
@@ -615,7 +637,9 @@ def layer_forward(
         queries = projected[0, skip:]
         keys = projected[1, skip:]
         values = projected[2, skip:]
-        _attend_row(read, kept.weights[slot], queries, keys, values, table, key_table, start, stop, space)
+        weights = kept.weights[slot]
+        no_dropout = weights[:0]
+        _attend_row(read, weights, no_dropout, queries, keys, values, table, key_table, start, stop, space)
         _linear(residual, read, parameters.output, parameters.output_bias, _ADD)
 
         # The feed-forward network.
@@ -720,8 +744,10 @@ def layer_backward(
             of_middle, narrow[_READ, skip:], parameters.output, _OVERWRITE,
         )  # fmt: skip
         of_narrow[1:3].fill(0)  # a key that no query sees has no gradient, and nor has its value
+        weights = kept.weights[row]
+        no_dropout = weights[:0]
         _attend_row_backward(
-            of_narrow[0, skip:], of_narrow[1, skip:], of_narrow[2, skip:], of_table, of_inputs, kept.weights[row],
+            of_narrow[0, skip:], of_narrow[1, skip:], of_narrow[2, skip:], of_table, of_inputs, weights, no_dropout,
             projected[0, skip:], projected[1, skip:], projected[2, skip:], table, start, stop, space,
         )  # fmt: skip
 
