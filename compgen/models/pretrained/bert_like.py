@@ -94,7 +94,10 @@ class BertLike(nn.Module):
         """Return the head's scores (row, word) at the last position."""
         if self.is_packed:
             head = getattr(self.network, KNOWN_KINDS[self.network.config.model_type])
-            return head(self(vectors, visible)[:, -1])
+            states = self(vectors, visible)[:, -1]
+            # For so few states, rounding the head's large matrix would cost more than it saves.
+            with torch.autocast("cpu", enabled=False):
+                return head(states)
         mask = attention_mask(self.network, visible)
         return self.network(inputs_embeds=vectors, attention_mask=mask).logits[:, 0]
 
