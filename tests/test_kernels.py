@@ -14,8 +14,9 @@ from torch.autograd import forward_ad
 from compgen.experiments.recipes import plain_settings, recipe_settings
 from compgen.experiments.settings import Recipe
 from compgen.models import dangle, transformer
+from compgen.models.attention import relative_scores
 from compgen.models.base import Batch
-from compgen.models.cpu import kernels, shortcuts
+from compgen.models.cpu import dispatch, kernels, shortcuts
 from compgen.models.cpu.dispatch import attend_on_cpu
 from compgen.models.dangle import Dangle, DangleSettings
 from compgen.models.reencoding import Reencoder
@@ -125,7 +126,7 @@ def attention_inputs(rows=2, heads=2, asked=5, length=6, width=4, count=3):
 @given(st.data())
 def test_attention_and_its_gradients_equal_torchs(data):
     rows, heads, asked, length, width, count = (
-        data.draw(st.integers(1, most)) for most in (3, 3, 40, 40, 51, 35)
+        data.draw(st.integers(1, most)) for most in (3, 3, 40, 40, 51, 130)
     )
     torch.manual_seed(asked * length)
     inputs = attention_inputs(rows, heads, asked, length, width, count)
@@ -143,6 +144,52 @@ def test_attention_and_its_gradients_equal_torchs(data):
     used = inputs[:3] if inputs[5] is None else inputs[:4]  # without labels the table has no gradient
     gradients = (torch.autograd.grad((read * direction).sum(), used) for read in (found, expected))
     torch.testing.assert_close(*gradients, atol=5e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("second_derivative", [False, True])
+@pytest.mark.parametrize(("asked", "length"), [(1, 4), (5, 6), (19, 35)])
+def test_attention_with_dropout_equals_the_formula_with_the_same_mask(
+    called, monkeypatch, asked, length, second_derivative
+):
+    masks = []
+    draw = dispatch.dropout_factors
+
+    def noting(shape, rate):
+        masks.append(draw(shape, rate))
+        return masks[-1]
+
+    monkeypatch.setattr(dispatch, "dropout_factors", noting)
+    torch.manual_seed(0)
+    queries, keys, values, table, visible, labels = attention_inputs(asked=asked, length=length)
+    visible[0, 0, :2] = False  # the kernel skips the keys before the first that is visible
+    found = attend_on_cpu(attend, queries, keys, values, table, visible, labels, 0.25)
+    assert called == {"attention_forward"}
+
+    [mask] = masks
+    assert mask.unique().tolist() == pytest.approx([0, 1 / 0.75])
+    scores = (queries @ keys.mT + relative_scores(queries, keys, table, labels)) / keys.shape[-1] ** 0.5
+    weights = scores.masked_fill(~visible[:, None], -torch.inf).softmax(dim=-1)
+    expected = (weights * mask.mT[:, :, :asked]) @ values
+    torch.testing.assert_close(found, expected, **CLOSE)
+
+    def derivatives(read):
+        inputs = (queries, keys, values, table)
+        gradients = torch.autograd.grad(read.square().sum(), inputs, create_graph=second_derivative)
+        if second_derivative:
+            return torch.autograd.grad(sum(part.sin().sum() for part in gradients), inputs)
+        return gradients
+
+    torch.testing.assert_close(derivatives(found), derivatives(expected), atol=2e-3, rtol=1e-3)
+
+
+def test_in_bfloat16_attention_is_compiled_and_stays_in_float32(called):
+    queries, keys, values, *rest = attention_inputs()
+    rounded = [states.bfloat16() for states in (queries, keys, values)]
+    with torch.autocast("cpu", torch.bfloat16):
+        found = attend_on_cpu(attend, *rounded, *rest)
+    found.sum().backward()
+    assert called == {"attention_forward", "attention_backward"}
+    torch.testing.assert_close(found, attend(*(states.float() for states in rounded), *rest))
 
 
 def test_attention_is_compiled_unless_switched_off(called, monkeypatch):

@@ -22,10 +22,11 @@ from compgen.experiments.runs import run
 from compgen.experiments.settings import Recipe
 from compgen.models.base import Batch, pad
 from compgen.models.pretrained import PretrainedModel, PretrainedSettings
-from compgen.models.pretrained.bert_like import BertLike
+from compgen.models.pretrained.bert_like import KNOWN_KINDS
 from compgen.models.pretrained.loading import REVISIONS
 from compgen.models.reencoding import make_contexts
 from compgen.models.vocabulary import END, START
+from compgen.training import updates
 from compgen.training.loop import train
 from compgen.training.updates import TrainingSettings
 
@@ -151,13 +152,19 @@ def test_an_encoder_cut_short_gives_the_librarys_lower_states(checkpoints, name,
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 @pytest.mark.parametrize("written", ["shared", "new"])
-def test_a_last_layer_for_one_position_gives_the_same_gradient(checkpoints, monkeypatch, kind, written):
+def test_packed_layers_give_the_librarys_gradient_and_attention_for_less_work(
+    checkpoints, monkeypatch, kind, written
+):
     torch.manual_seed(0)
     fast, vocabulary = loaded("roberta-dangle", checkpoints / kind, target_vocabulary=written)
-    monkeypatch.setattr(BertLike, "skip_all_but_last_position", lambda _: None)
+    monkeypatch.delitem(KNOWN_KINDS, kind)
     torch.manual_seed(0)
     plain, _ = loaded("roberta-dangle", checkpoints / kind, target_vocabulary=written)
+    monkeypatch.undo()
+    assert list(fast.state_dict()) == list(plain.state_dict())
     pairs = [(vocabulary.encode(text), vocabulary.encode_target(text)) for text in ("fox", "a fox ( Ada )")]
+    maps = [model.attention_map(Batch.from_pairs(pairs[1:])).weights for model in (fast, plain)]
+    torch.testing.assert_close(*maps)
     operations = []
     for model in (fast, plain):
         with FlopCounterMode(display=False) as counter:
@@ -166,6 +173,33 @@ def test_a_last_layer_for_one_position_gives_the_same_gradient(checkpoints, monk
     assert operations[0] < 0.9 * operations[1]
     gradients = [[weight.grad for weight in model.parameters()] for model in (fast, plain)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "settings"),
+    [
+        ("roberta-dangle", "bert", {"target_vocabulary": "new", "context_tokens": 40}),
+        ("roberta-dangle", "roberta", {"context_tokens": 40}),  # the table is also the head's matrix
+        ("roberta", "bert", {}),
+        ("t5", "t5", {}),
+    ],
+)
+def test_adding_only_the_rows_that_were_read_gives_the_same_gradients(
+    checkpoints, monkeypatch, name, kind, settings
+):
+    monkeypatch.setattr(updates, "_LARGE_TABLE", 1)
+    gradients = []
+    for is_wide in (True, False):
+        torch.manual_seed(0)
+        model, vocabulary = loaded(name, checkpoints / kind, **settings)
+        model.is_wide = is_wide
+        assert bool(updates.large_tables(model)) == is_wide
+        update = updates.Updater(model.train(), TrainingSettings(precision="float32", learning_rate=1e-9))
+        for text in ("a fox ( Ada )", "fox"):  # nothing of the first may be left in the second
+            update([(vocabulary.encode(text), vocabulary.encode_target(text))])
+        gradients.append([weight.grad for weight in model.parameters()])
+        assert not any(getattr(module, "sparse", False) for module in model.modules())
+    torch.testing.assert_close(*gradients)
 
 
 def test_the_sampled_loss_averages_to_the_exact_one(checkpoints, monkeypatch):

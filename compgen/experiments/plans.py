@@ -19,13 +19,14 @@ from ..errors import require, warn
 from . import checks
 from compgen.experiments.adapting import (
     has_general_recipes,
+    limit_may_grow,
     with_one_pass,
     with_room_for_targets,
     with_usual_tokens,
 )
 from .formats import FORMAT, split_checksum
 from .limits import check_limits, check_weights
-from .recipes import is_benchmark, recipe_settings
+from .recipes import recipe_settings
 from .run_folders import vocabulary_checksum
 from .settings import Recipe
 from .start_from import earlier_run, inherited_settings, take_weights
@@ -202,7 +203,7 @@ def read_plan(
     vocabulary = _training_vocabulary(recipe, tokenized["train"], earlier_words)
     check_weights(recipe, len(vocabulary))
     if adapt_limit:
-        recipe = with_room_for_targets(recipe, vocabulary, itertools.chain(*tokenized.values()), asked)
+        recipe = with_room_for_targets(recipe, vocabulary, itertools.chain(*tokenized.values()))
     checks.check_lengths(recipe, vocabulary, tokenized)
     cut_for_a_test = scale == "smoke" and len(splits["train"]) == recipe.data.max_rows
     if not cut_for_a_test:
@@ -232,9 +233,8 @@ def make_plan(
     splits = _read_splits(task, recipe)
     if has_general_recipes(task.name):
         recipe = with_usual_tokens(recipe, splits["train"], asked)
-    plan = read_plan(
-        task, scale, seed, recipe, changed, tuple(asked), splits, adapt_limit=not is_benchmark(task.name)
-    )
+    may_grow = limit_may_grow(task.name, asked)
+    plan = read_plan(task, scale, seed, recipe, changed, tuple(asked), splits, adapt_limit=may_grow)
     if has_general_recipes(task.name) and scale == "laptop":
         plan = replace(plan, recipe=with_one_pass(plan.recipe, plan.training_examples(), asked))
 

@@ -277,10 +277,6 @@ _CFQ = _block(
             "muon_rate": 0.005, "batch_tokens": 400, "updates": 6000,
         },
         "roberta-dangle": _SAMPLED_PREFIXES | {"target_vocabulary": "new", "updates": 32_000},
-        "t5": {
-            "pretrained": "google-t5/t5-small", "updates": 3000, "batch_tokens": 800, "pass_tokens": 500,
-            "learning_rate": 1e-3, "output_base": 300, "evaluation_rows": 1000, "dev_loss_every": 0,
-        },
     },
     paper={
         PRETRAINED: {"updates": 45_000, "select_by": "exact_match", "select_every": 2500},

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, errors_at, require, warn
+from .adapting import limit_may_grow
 from .evaluation import named_metrics
 from compgen.experiments.formats import (
     INCIDENTAL,
@@ -25,7 +26,6 @@ from compgen.experiments.formats import (
 )
 from .limits import check_limits
 from .plans import Plan, read_plan
-from .recipes import is_benchmark
 from .settings import Recipe
 from ..registry import MODELS
 from ..run_files import RunFolder, remove
@@ -81,12 +81,6 @@ def warn_of_earlier_recipe(
         )
 
 
-def _limit_may_grow(plan: Plan, stored: Result) -> bool:
-    """Whether the run is on a user's task, and neither command named a limit on outputs."""
-    named = {*plan.asked, *stored["overrides"]}
-    return not is_benchmark(plan.task.name) and named.isdisjoint({"output_base", "output_per_token"})
-
-
 def as_begun(plan: Plan, folder: RunFolder) -> Plan:
     """The plan as the same command began it in this folder: with that recipe, task name and text normalization."""
     if not folder.recipe.is_file():
@@ -109,7 +103,7 @@ def as_begun(plan: Plan, folder: RunFolder) -> Plan:
         return replace(plan, task=task)
 
     overrides = plan.overrides
-    may_grow = _limit_may_grow(plan, stored)
+    may_grow = limit_may_grow(plan.task.name, [*plan.asked, *stored["overrides"]])
     if recipe != plan.recipe:
         with errors_at(folder.recipe):
             check_limits(recipe)
@@ -134,7 +128,8 @@ def _take_up(folder: RunFolder, plan: Plan, description: Result) -> None:
     """Refuse a folder that another run began. If only the limit on outputs has grown, store the new one."""
     stored = read_stored_run(folder)
     limit = plan.recipe.decoding.output_base
-    has_grown = _limit_may_grow(plan, stored) and limit > stored["recipe"].get("output_base", limit)
+    may_grow = limit_may_grow(plan.task.name, [*plan.asked, *stored["overrides"]])
+    has_grown = may_grow and limit > stored["recipe"].get("output_base", limit)
     if has_grown:
         stored["recipe"]["output_base"] = limit
     found = "; ".join(differences(stored, description)[:_CHANGES_SHOWN])
@@ -196,16 +191,16 @@ def describe_learner(plan: Plan, folder: RunFolder) -> dict[str, Any]:
     return description
 
 
-def _learner_was_edited(plan: Plan, folder: RunFolder) -> bool:
-    """Whether the learner's file is not the one that the folder's result scored."""
-    scored = finished_result(folder).get("learner_checksum")
+def _learner_was_edited(plan: Plan, folder: RunFolder, result: Result) -> bool:
+    """Whether the learner's file is not the one that the folder's `result` scored."""
+    scored = result.get("learner_checksum")
     present = learner_checksum(plan, folder)
     return None not in (scored, present) and scored != present
 
 
-def _limit_was_lower(plan: Plan, folder: RunFolder) -> bool:
-    """Whether the folder's result was scored with a lower limit on outputs than the plan's."""
-    return bool(finished_result(folder)["recipe"]["output_base"] < plan.recipe.decoding.output_base)
+def _limit_was_lower(plan: Plan, result: Result) -> bool:
+    """Whether a result was scored with a lower limit on outputs than the plan's."""
+    return bool(result["recipe"]["output_base"] < plan.recipe.decoding.output_base)
 
 
 def result_is_current(plan: Plan, folder: RunFolder) -> bool:
@@ -216,17 +211,18 @@ def result_is_current(plan: Plan, folder: RunFolder) -> bool:
     has_every_metric = all(
         name in scores for name in named_metrics(plan) for scores in result["metrics"].values()
     )
-    answers_differ = _learner_was_edited(plan, folder) or _limit_was_lower(plan, folder)
+    answers_differ = _learner_was_edited(plan, folder, result) or _limit_was_lower(plan, result)
     return has_model and has_every_split and has_every_metric and not answers_differ
 
 
 def archive_result(plan: Plan, folder: RunFolder) -> None:
     """Keep a copy of a result whose scores will be replaced, and warn. If its model is gone, it is removed."""
-    scored = finished_result(folder)["checksums"]
+    result = finished_result(folder)
+    scored = result["checksums"]
     changed = [split for split in scored if plan.checksums.get(split) != scored[split]]
     trained = folder.trained(plan.recipe.model_name)
-    was_edited = _learner_was_edited(plan, folder)
-    is_outdated = bool(changed) or was_edited or _limit_was_lower(plan, folder)
+    was_edited = _learner_was_edited(plan, folder, result)
+    is_outdated = bool(changed) or was_edited or _limit_was_lower(plan, result)
     if trained.exists() and not is_outdated:  # scores will only be added
         return
 

@@ -108,7 +108,12 @@ class Dropout(nn.Dropout):
         is_dropping = self.training and 0 < self.p < 1
         if not (is_wide_on_cpu and is_dropping) or torch.compiler.is_compiling():
             return super().forward(states)
-        return (states * dropout_factors(states.shape, self.p)).to(states.dtype)
+        dropped = states * dropout_factors(states.shape, self.p)
+        if torch.is_autocast_enabled(
+            "cpu"
+        ):  # it will be added to a sum in float32, so it need not be rounded
+            return dropped
+        return dropped.to(states.dtype)
 
 # %% ../../nbs/toolbox/models/layers.ipynb #986215c9
 _GPU_HEAD_MULTIPLE = 8

@@ -171,7 +171,10 @@ class Residual(nn.Module):
 
     def before(self, states: Tensor) -> Tensor:
         """The step's input, from `states` (row, position, feature)."""
-        return self.norm(states) if self.pre_norm else states
+        inputs = self.norm(states) if self.pre_norm else states
+        if inputs.is_cpu and torch.is_autocast_enabled("cpu"):  # or each linear map would round its own copy
+            return inputs.to(torch.get_autocast_dtype("cpu"))
+        return inputs
 
     def after(self, states: Tensor, change: Tensor) -> Tensor:
         """Add the step's output, `change`, to `states`. Both are (row, position, feature)."""
@@ -228,6 +231,9 @@ def join_positions(*parts: Tensor) -> Tensor:
 
     In memory the result stays (row, position, head, feature), as the parts are, so no later step copies it.
     """
+    filled = [part for part in parts if part.shape[2] > 0]
+    if len(filled) == 1:
+        return filled[0]
     return torch.cat([part.transpose(1, 2) for part in parts], dim=1).transpose(1, 2)
 
 

@@ -29,7 +29,7 @@ from ..experiments.provenance import provenance
 from ..experiments.recipes import PRETRAINED
 from ..experiments.runs import run
 from ..models.base import Model, pad
-from ..models.pretrained.loading import library
+from ..models.pretrained.loading import library_fault
 from .dangle import bench_paths
 from .reordering import bench_permutations, bench_remoto
 from .stand_ins import stand_in
@@ -303,11 +303,8 @@ Check = Callable[[], Mapping[str, Any]]
 
 def _unusable_models() -> dict[str, str]:
     """Return the pretrained models, each with the reason, if `transformers` is missing or too old."""
-    try:
-        library()
-    except UserError as error:
-        return dict.fromkeys([*PRETRAINED.split(), "lm-tuned"], str(error))
-    return {}
+    fault = library_fault()
+    return dict.fromkeys([*PRETRAINED.split(), "lm-tuned"], fault) if fault else {}
 
 
 def list_checks(device: torch.device) -> dict[str, Check | str]:

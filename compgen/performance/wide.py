@@ -6,7 +6,7 @@
 __all__ = ['WIDE_RECIPES', 'time_wide_updates', 'wide_table']
 
 # %% ../../nbs/toolbox/performance/wide.ipynb #099fd7b7
-import importlib.util
+import os
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -16,7 +16,8 @@ from torch import nn
 
 from ..experiments.plans import Plan, prepare
 from ..models import transformer
-from ..models.pretrained.bert_like import BertLike
+from ..models.pretrained import bert_like
+from ..models.pretrained.loading import library_fault
 from .stand_ins import stand_in
 from .timing import count_operations, time_against_peak
 from ..plots.tables import Table
@@ -40,9 +41,12 @@ def _repeated_update(plan: Plan, plain: bool) -> Callable[[], object]:
     take_update = Updater(model, plan.recipe.training)
     rows = next(update_stream(pairs, plan.recipe.training.batch_tokens, seed=0))
 
+    environment = {"COMPGEN_KERNELS": "torch"} if plain else {}
+
     def update() -> None:
         torch.manual_seed(0)  # so that both versions sample the same prefixes
-        take_update(rows)
+        with mock.patch.dict(os.environ, environment):
+            take_update(rows)
 
     return update
 
@@ -51,7 +55,7 @@ def _time_recipe(task: str, model: str, scale: str, rounds: int) -> dict[str, An
     """The seconds and the share of the peak of a plain update and of a fast one."""
     with stand_in(task, model, scale) as plan:
         with (
-            mock.patch.object(BertLike, "skip_all_but_last_position"),
+            mock.patch.dict(bert_like.KNOWN_KINDS, clear=True),
             mock.patch.object(transformer, "Dropout", nn.Dropout),
         ):
             plain = _repeated_update(plan, plain=True)
@@ -68,7 +72,7 @@ def time_wide_updates(scale: str = "laptop") -> dict[str, Any]:
     found = {}
     try:
         for name, (task, model, full_scale) in WIDE_RECIPES.items():
-            if model == "transformer" or importlib.util.find_spec("transformers"):
+            if model == "transformer" or not library_fault():
                 found[name] = _time_recipe(
                     task, model, "smoke" if scale == "smoke" else full_scale, _ROUNDS[scale]
                 )
