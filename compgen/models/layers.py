@@ -109,10 +109,8 @@ class Dropout(nn.Dropout):
         if not (is_wide_on_cpu and is_dropping) or torch.compiler.is_compiling():
             return super().forward(states)
         dropped = states * dropout_factors(states.shape, self.p)
-        if torch.is_autocast_enabled(
-            "cpu"
-        ):  # it will be added to a sum in float32, so it need not be rounded
-            return dropped
+        if torch.is_autocast_enabled("cpu"):
+            return dropped  # it will be added to a sum in float32, so it need not be rounded
         return dropped.to(states.dtype)
 
 # %% ../../nbs/toolbox/models/layers.ipynb #986215c9
