@@ -192,6 +192,17 @@ def test_in_bfloat16_attention_is_compiled_and_stays_in_float32(called):
     torch.testing.assert_close(found, attend(*(states.float() for states in rounded), *rest))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_a_transformer_of_another_precision_runs_under_autocast(dtype):
+    torch.manual_seed(0)
+    model = transformer.Transformer(transformer.TransformerSettings(positions="relative"), 12).eval()
+    batch = Batch.from_pairs([([4, 5, 6], [7, 8])])
+    expected = model(batch)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = model.to(dtype)(batch)
+    torch.testing.assert_close(found.float(), expected, atol=0.1, rtol=0.05)
+
+
 def test_attention_is_compiled_unless_switched_off(called, monkeypatch):
     attend_on_cpu(attend, *attention_inputs()).sum().backward()
     assert called == {"attention_forward", "attention_backward"}

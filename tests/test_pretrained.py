@@ -425,6 +425,80 @@ def test_dangle_around_an_object_equals_dangle_from_its_files(checkpoints, kind,
     torch.testing.assert_close(network.state_dict(), before.state_dict())
 
 
+class _Sharper(transformers.BertForMaskedLM):
+    def forward(self, **inputs):
+        output = super().forward(**inputs)
+        output.logits = 50 * output.logits
+        return output
+
+
+def _with_a_subclass(folder):
+    return _Sharper.from_pretrained(folder)
+
+
+def _with_a_hook(folder):
+    def negated(module, inputs, output):
+        return -50 * output[0], *output[1:]
+
+    network = transformers.BertForMaskedLM.from_pretrained(folder)
+    network.bert.encoder.layer[0].attention.self.register_forward_hook(negated)
+    return network
+
+
+def _in_chunks(folder):
+    return transformers.BertForMaskedLM.from_pretrained(folder, chunk_size_feed_forward=1)
+
+
+def _with_dropout_switched_off(folder):
+    network = transformers.BertForMaskedLM.from_pretrained(folder, attention_probs_dropout_prob=0.9).train()
+    for module in network.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    return network
+
+
+def _dropping_all_attention(folder):
+    network = _with_dropout_switched_off(folder)
+    network.bert.encoder.layer[0].attention.self.dropout.p = 1
+    return network
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [_with_a_subclass, _with_a_hook, _in_chunks, _with_dropout_switched_off, _dropping_all_attention],
+)
+def test_a_users_change_to_a_network_acts_as_it_does_in_the_library(checkpoints, monkeypatch, changed):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / "bert")
+
+    def log_probs():
+        torch.manual_seed(0)
+        model, vocabulary = as_dangle(changed(checkpoints / "bert"), tokenizer)
+        return model(Batch.from_pairs([(vocabulary.encode("the fox"), vocabulary.encode_target("a kite"))]))
+
+    found = log_probs()
+    monkeypatch.delitem(KNOWN_KINDS, "bert")
+    torch.testing.assert_close(found, log_probs())
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_an_unchanged_network_is_packed(checkpoints, kind):
+    network = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / kind)
+    model, _ = as_dangle(network, transformers.AutoTokenizer.from_pretrained(checkpoints / kind))
+    assert model.encoder.reader.is_packed
+
+
+def test_a_large_table_that_cannot_take_sparse_gradients_keeps_its_own(checkpoints, monkeypatch):
+    monkeypatch.setattr(updates, "_LARGE_TABLE", 1)
+    model, vocabulary = loaded("roberta", checkpoints / "bert")
+    model.is_wide = True
+    scaled, normalized, *_ = updates.large_tables(model)
+    scaled.scale_grad_by_freq = True
+    torch.nn.utils.parametrizations.weight_norm(normalized)
+    update = updates.Updater(model.train(), TrainingSettings(precision="float32"))
+    assert update([(vocabulary.encode("a fox"), vocabulary.encode_target("fox"))]).isfinite()
+    assert not scaled.weight.grad.is_sparse
+
+
 def test_dangle_around_an_encoder_without_a_head_learns_whole_words(checkpoints):
     network = transformers.AutoModel.from_pretrained(checkpoints / "bert")
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / "bert")

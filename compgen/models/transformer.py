@@ -29,7 +29,7 @@ from .attention_maps import watch, watch_attention
 from .base import LEAST_WIDE, AttentionMap, Batch, Model
 from .cpu.dispatch import attend_on_cpu
 from .decoding import State, beam_search, greedy_search
-from .layers import Dropout, Embeddings, EmbeddingSettings, fused_attention
+from .layers import Dropout, Embeddings, EmbeddingSettings, fused_attention, is_cast_on_cpu
 from .vocabulary import PAD
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #66294739
@@ -172,7 +172,7 @@ class Residual(nn.Module):
     def before(self, states: Tensor) -> Tensor:
         """The step's input, from `states` (row, position, feature)."""
         inputs = self.norm(states) if self.pre_norm else states
-        if inputs.is_cpu and torch.is_autocast_enabled("cpu"):  # or each linear map would round its own copy
+        if is_cast_on_cpu(inputs):  # convert them once, and not again for queries, keys and values
             return inputs.to(torch.get_autocast_dtype("cpu"))
         return inputs
 
@@ -261,7 +261,7 @@ class DecoderLayer(nn.Module):
         inputs = self.around_prefix.before(states)
         new_keys, new_values = self.to_prefix.remember(inputs)
         prefix_memory = [join_positions(old_keys, new_keys), join_positions(old_values, new_values)]
-        del new_keys, new_values  # they have been copied
+        del new_keys, new_values  # `prefix_memory` has them
         new_positions = slice(old_keys.shape[2], None)
         read = self.to_prefix(inputs, prefix_memory, causal, labels, asking=new_positions)
         states = self.around_prefix.after(states, read)

@@ -142,16 +142,17 @@ _LARGE_TABLE = 4096  # rows
 
 
 def large_tables(model: Model) -> list[nn.Embedding]:
-    """The trained embedding tables of a wide model on a CPU. Any other model has none."""
+    """The large embedding tables that a wide model trains on a CPU, unless it learns in episodes."""
     if not model.is_wide or model.device.type != "cpu" or model.learns_in_episodes:
         return []
-    tables = [module for module in model.modules() if isinstance(module, nn.Embedding)]
+    tables = [module for module in model.modules() if type(module) is nn.Embedding]
+    tables = [table for table in tables if not (table.sparse or table.scale_grad_by_freq)]
     return [table for table in tables if table.weight.requires_grad and table.num_embeddings >= _LARGE_TABLE]
 
 
 @contextmanager
 def adding_rows(gradients: Mapping[nn.Embedding, Tensor]) -> Iterator[None]:
-    """Within the block, a backward pass adds each table's rows to its given gradient, which starts at zero."""
+    """Within the block, each table has the given gradient, zeroed first, and adds only the rows that are read."""
     for table, gradient in gradients.items():
         table.weight.grad = gradient.zero_()
         table.sparse = True

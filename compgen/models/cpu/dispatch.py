@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from ..layers import dropout_factors
+from ..layers import dropout_factors, is_cast_on_cpu
 
 # %% ../../../nbs/toolbox/models/cpu/dispatch.ipynb #4f49bb81
 def kernels_apply(states: Tensor) -> bool:
@@ -74,7 +74,7 @@ class _CompiledAttention(torch.autograd.Function):
         if dropout:
             factors = dropout_factors((rows, *weights_shape), dropout)
         else:
-            factors = queries.new_empty(rows, 0, 0, 0)
+            factors = queries.new_empty(rows, 0, 0, 0)  # to the kernel, no heads means no dropout
         key_table = kernels.table_for_keys(table)
         inputs = as_arrays(factors, queries, keys, values, table, visible, labels, key_table)
 
@@ -188,14 +188,14 @@ def attend_on_cpu(
 
     `plain` is the Transformer's `attend`, whose docstring describes the other arguments.
     """
-    if queries.is_cpu and torch.is_autocast_enabled("cpu"):
+    if is_cast_on_cpu(queries):
+        queries, keys, values = queries.float(), keys.float(), values.float()
+        table = None if table is None else table.float()
         with torch.autocast("cpu", enabled=False):
-            return attend_on_cpu(
-                plain, queries.float(), keys.float(), values.float(), table, visible, labels, dropout
-            )
+            return attend_on_cpu(plain, queries, keys, values, table, visible, labels, dropout)
 
     by_torch = partial(plain, queries, keys, values, table, visible, labels, dropout)
-    if not kernels_apply(queries):
+    if not kernels_apply(queries) or not 0 <= dropout < 1:
         return by_torch()
     rows, heads, _, head_width = queries.shape
     key_count = keys.shape[2]

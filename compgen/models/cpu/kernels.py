@@ -206,7 +206,7 @@ class Workspace(NamedTuple):
     transposed: Array  # (feature, query): one head's queries, or the gradient of what it reads
     by_query: Array  # (code, query): each query's product with each label's vector
     by_key: Array  # (key, code): each key's
-    of_scores: Array  # (key, query): the gradient of one head's scores
+    of_scores: Array  # (key, query): the gradient of one head's scores, or its weights after dropout
 
 
 def make_workspace(query_count: int, key_count: int, label_count: int, head_width: int) -> Workspace:

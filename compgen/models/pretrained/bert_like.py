@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import UserError, require
+from ..cpu.whole_layer import is_watched
 from .attention import attention_mask
 from .loading import copy_weights, library, load_original, quietly, read_config
 from .packed import PackedSelfAttention, run_packed
@@ -34,8 +35,19 @@ def _keep_last_position(module: nn.Module, inputs: Any, output: Any) -> None:
 KNOWN_KINDS = {"bert": "cls", "roberta": "lm_head"}  # networks whose parts we know, with the name of the head
 
 
+def _can_be_packed(whole: Any) -> bool:
+    """Whether this is an encoder of a known kind, made only of the library's modules and torch's, with no hooks."""
+    config = whole.config
+    if config.model_type not in KNOWN_KINDS or config.is_decoder or config.chunk_size_feed_forward:
+        return False
+    if any(is_watched(module) for module in whole.modules()):
+        return False
+    packages = {type(module).__module__.partition(".")[0] for module in whole.modules()}
+    return packages <= {"transformers", "torch"}
+
+
 class BertLike(nn.Module):
-    """A masked language model, with or without its head. With it, only the last position is returned.
+    """A masked language model, with or without its head, which scores only the last position.
 
     It takes `whole` apart, so that network cannot be used by itself afterwards.
     """
@@ -45,6 +57,7 @@ class BertLike(nn.Module):
     def __init__(self, whole: Any, with_head: bool) -> None:
         super().__init__()
         body = whole.base_model
+        self.is_packed = _can_be_packed(whole)
         self.with_head = with_head
         self.embeddings: Any = getattr(body, "embeddings", body)
         table = getattr(self.embeddings, "position_embeddings", None)
@@ -62,7 +75,6 @@ class BertLike(nn.Module):
         if with_head:
             body.register_forward_hook(_keep_last_position)
 
-        self.is_packed = whole.config.model_type in KNOWN_KINDS
         if self.is_packed:
             for layer in body.encoder.layer:
                 layer.attention = PackedSelfAttention(layer.attention)
@@ -95,7 +107,7 @@ class BertLike(nn.Module):
         if self.is_packed:
             head = getattr(self.network, KNOWN_KINDS[self.network.config.model_type])
             states = self(vectors, visible)[:, -1]
-            # For so few states, rounding the head's large matrix would cost more than it saves.
+            # For so few states, converting the head's large matrix to bfloat16 would cost more than it saves.
             with torch.autocast("cpu", enabled=False):
                 return head(states)
         mask = attention_mask(self.network, visible)

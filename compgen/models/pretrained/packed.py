@@ -26,8 +26,7 @@ class Packing:
         self.visible = visible
         self.places: Tensor | None = None  # (token,): where each is in the rows, if they are laid end to end
         if visible.is_cpu:
-            count = int(visible.sum())
-            count += -count % _TOKEN_MULTIPLE
+            count = math.ceil(int(visible.sum()) / _TOKEN_MULTIPLE) * _TOKEN_MULTIPLE
             padding_last = (~visible).flatten().argsort(stable=True)
             self.places = padding_last[:count]
 
@@ -51,7 +50,7 @@ class PackedSelfAttention(nn.Module):
         super().__init__()
         maps = original.self
         self.config = maps.config
-        self.self = nn.ModuleDict({"query": maps.query, "key": maps.key, "value": maps.value})
+        self.self = nn.ModuleDict(maps.named_children())  # the library's name, which stored weights have
         self.output = original.output
         self.only_last = False
 
@@ -62,7 +61,8 @@ class PackedSelfAttention(nn.Module):
     def forward(self, states: Tensor, packing: Packing, *_: Any, **__: Any) -> tuple[Tensor, Tensor | None]:
         """New `states` (token, feature), or with `only_last` those (row, feature) of the last position.
 
-        The second result is the weights (row, head, query, key), if attention is `eager`.
+        The second result is the weights (row, head, query, key) within `eager_attention`, and otherwise None.
+        The layer's further arguments, such as a cache, are for decoders.
         """
         keys = self.by_head(packing.unpack(self.self["key"](states)))
         values = self.by_head(packing.unpack(self.self["value"](states)))
@@ -73,7 +73,7 @@ class PackedSelfAttention(nn.Module):
             queries = self.by_head(packing.unpack(self.self["query"](states)))
 
         visible = packing.visible[:, None]
-        dropout = self.config.attention_probs_dropout_prob if self.training else 0.0
+        dropout = self.self["dropout"].p if self.training else 0.0
         read = attend_on_cpu(attend, queries, keys, values, None, visible, None, dropout)
         read = read.transpose(1, 2).flatten(2)
         read = read[:, 0] if self.only_last else packing.pack(read)
