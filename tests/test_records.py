@@ -66,7 +66,7 @@ PAIR = ["transformer", "dangle"]
         ("mini-cogs", [*PAIR, "dangle-masked", "grammar"]),
         pytest.param(
             "cogs",
-            ["dangle", "dangle-abs", "transformer-abs", "dangle-masked", "grammar", "lexlstm", "tree-maml"],
+            [*PAIR, "dangle-abs", "transformer-abs", "dangle-masked", "grammar", "lexlstm", "tree-maml"],
             marks=needs_cogs,
         ),
         pytest.param("cfq/mcd1", PAIR, marks=needs_cfq),

@@ -130,7 +130,7 @@ def test_the_records_give_every_table_and_agree_with_the_chapters(cli, tmp_path,
     assert {"table2", "table3", "table4", "table5", "table7", "arithmetic", "geoquery"} < found.keys()
     seeds = [headline_scores(result) for result in load_records("cogs", ["dangle"])["dangle"]]
     expected = [mean_and_spread([seed[key] for seed in seeds]) for key in ("OSM", "CP", "PP", "gen")]
-    assert ["dangle", "ours, laptop", "3", *expected] in found["table2"].table().lines
+    assert ["dangle", "ours, laptop", "5", *expected] in found["table2"].table().lines
     assert [line.model for line in found["table2"].lines if line.source == "quoted"] == [
         "Tree-MAML",
         "LexLSTM",
