@@ -50,7 +50,9 @@ class PackedSelfAttention(nn.Module):
         super().__init__()
         maps = original.self
         self.config = maps.config
-        self.self = nn.ModuleDict(maps.named_children())  # the library's name, which stored weights have
+        # `self.self` is the library's name for the three maps, and so stored weights have it.
+        self.self = nn.ModuleDict({"query": maps.query, "key": maps.key, "value": maps.value})
+        self.dropout: nn.Dropout = maps.dropout
         self.output = original.output
         self.only_last = False
 
@@ -73,7 +75,7 @@ class PackedSelfAttention(nn.Module):
             queries = self.by_head(packing.unpack(self.self["query"](states)))
 
         visible = packing.visible[:, None]
-        dropout = self.self["dropout"].p if self.training else 0.0
+        dropout = self.dropout.p if self.dropout.training else 0.0
         read = attend_on_cpu(attend, queries, keys, values, None, visible, None, dropout)
         read = read.transpose(1, 2).flatten(2)
         read = read[:, 0] if self.only_last else packing.pack(read)
