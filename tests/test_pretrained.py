@@ -487,6 +487,40 @@ def test_an_unchanged_network_is_packed(checkpoints, kind):
     assert model.encoder.reader.is_packed
 
 
+@pytest.mark.parametrize("part", ["encoder", "encoder.layer.0", "encoder.layer.1.attention.self.key"])
+def test_a_hook_added_later_sees_what_it_would_in_the_library(checkpoints, part):
+    network = transformers.AutoModelForMaskedLM.from_pretrained(checkpoints / "bert")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / "bert")
+    reader = as_dangle(network, tokenizer)[0].encoder.reader
+    tokens = tokenizer(["the fox", "a"], padding=True, return_tensors="pt")
+    visible = tokens.attention_mask.bool()
+    seen = []
+
+    def keep(module, inputs, output):
+        seen.append(getattr(output, "last_hidden_state", output)[visible])
+
+    with network.bert.get_submodule(part).register_forward_hook(keep):
+        network(**tokens)
+    with reader.network.bert.get_submodule(part).register_forward_hook(keep):
+        reader.scores(network.bert.embeddings(tokens.input_ids), visible)
+    torch.testing.assert_close(*seen)
+    assert reader.is_packed
+
+
+def test_an_attention_module_replaced_later_is_called(checkpoints):
+    class Blind(torch.nn.Module):
+        def forward(self, states, **options):
+            return torch.zeros_like(states), None
+
+    model, vocabulary = loaded("roberta-dangle", checkpoints / "bert")
+    sources = [vocabulary.encode(text) for text in ("the fox", "a kite")]
+    batch = Batch.from_pairs([(source, vocabulary.encode_target("a")) for source in sources])
+    assert not torch.allclose(*model(batch))
+    for layer in model.encoder.reader.network.bert.encoder.layer:
+        layer.attention.self = Blind()
+    torch.testing.assert_close(*model(batch))
+
+
 def test_a_large_table_that_cannot_take_sparse_gradients_keeps_its_own(checkpoints, monkeypatch):
     monkeypatch.setattr(updates, "_LARGE_TABLE", 1)
     model, vocabulary = loaded("roberta", checkpoints / "bert")

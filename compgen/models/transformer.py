@@ -29,7 +29,15 @@ from .attention_maps import watch, watch_attention
 from .base import LEAST_WIDE, AttentionMap, Batch, Model
 from .cpu.dispatch import attend_on_cpu
 from .decoding import State, beam_search, greedy_search
-from .layers import Dropout, Embeddings, EmbeddingSettings, fused_attention, is_cast_on_cpu
+from compgen.models.layers import (
+    Dropout,
+    Embeddings,
+    EmbeddingSettings,
+    fused_attention,
+    is_cast_on_cpu,
+    join_heads,
+    split_heads,
+)
 from .vocabulary import PAD
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #66294739
@@ -127,7 +135,7 @@ class Attention(nn.Module):
 
     def by_head(self, states: Tensor) -> Tensor:
         """Split `states` (row, position, feature) among the heads: (row, head, position, feature)."""
-        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return split_heads(states, self.heads)
 
     def remember(self, states: Tensor) -> list[Tensor]:
         """Keys and values (row, head, position, feature) for `states` (row, position, feature)."""
@@ -157,7 +165,7 @@ class Attention(nn.Module):
             read = fused_attention(queries, keys, values, bias, dropout)
         else:
             read = attend_on_cpu(attend, queries, keys, values, self.table, visible, labels, dropout)
-        return self.output(read.transpose(1, 2).flatten(2))
+        return self.output(join_heads(read))
 
 # %% ../../nbs/toolbox/models/transformer.ipynb #6fcb62a4
 class Residual(nn.Module):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .dispatch import attend_on_cpu
 from .whole_layer import kernel_covers, run_layer, run_layer_by_lookup
+from ..layers import join_heads, split_heads
 from ..reencoding import Contexts, Reencoder, context_positions
 from ..transformer import Attention, EncoderLayer, attend, join_positions
 from ..vocabulary import PAD
@@ -63,7 +64,7 @@ def first_layer(
 
     queries, keys, values = (attention.by_head(nn.functional.embedding(numbers, part)) for part in projected)
     read = attend_on_cpu(attend, queries, keys, values, attention.table, visible, labels)
-    change = attention.output(read.transpose(1, 2).flatten(2))
+    change = attention.output(join_heads(read))
     states = layer.around.after(nn.functional.embedding(numbers, states), change)
     return layer.feed_forward(states)
 
@@ -99,9 +100,7 @@ def _placeholder_scores(attention: Attention, inputs: Tensor, is_target: Tensor,
     table, labels = _placeholder_labels(attention.table, is_target, limit)
     labels = labels[:, None].expand_as(scores)
     table_carried_back = (table @ key_map).flatten(0, 1)  # (head * label, input feature)
-    by_key = (
-        (inputs @ table_carried_back.T).unflatten(2, (heads, -1)).transpose(1, 2)
-    )  # (row, head, key, label)
+    by_key = split_heads(inputs @ table_carried_back.T, heads)  # (row, head, key, label)
     by_label = (query + key_bias) @ table.T  # (row, head, label)
     return scores + by_key.gather(3, labels[..., None])[..., 0] + by_label.gather(2, labels)
 

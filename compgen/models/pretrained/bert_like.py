@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import UserError, require
-from ..cpu.whole_layer import is_watched
+from ..cpu.dispatch import has_hooks, is_watched
 from .attention import attention_mask
 from .loading import copy_weights, library, load_original, quietly, read_config
-from .packed import PackedSelfAttention, run_packed
+from .packed import PackedAttention, run_packed
 from .pieces import PieceVocabulary
 from ..vocabulary import Vocabulary
 
@@ -35,15 +35,33 @@ def _keep_last_position(module: nn.Module, inputs: Any, output: Any) -> None:
 KNOWN_KINDS = {"bert": "cls", "roberta": "lm_head"}  # networks whose parts we know, with the name of the head
 
 
+def _is_standard(module: nn.Module) -> bool:
+    """Whether the module's class is the library's, torch's or one of our two."""
+    package = type(module).__module__.partition(".")[0]
+    return package in ("transformers", "torch") or type(module) in (_LetThrough, PackedAttention)
+
+
 def _can_be_packed(whole: Any) -> bool:
-    """Whether this is an encoder of a known kind, made only of the library's modules and torch's, with no hooks."""
+    """Whether this is an encoder of a known kind, made of standard modules that nothing watches."""
     config = whole.config
     if config.model_type not in KNOWN_KINDS or config.is_decoder or config.chunk_size_feed_forward:
         return False
-    if any(is_watched(module) for module in whole.modules()):
+    return all(_is_standard(module) and not is_watched(module) for module in whole.modules())
+
+
+def _is_still_packed(network: Any) -> bool:
+    """Whether the network was prepared for packed tokens, and its user has not changed it since."""
+    if network.config.model_type not in KNOWN_KINDS:
         return False
-    packages = {type(module).__module__.partition(".")[0] for module in whole.modules()}
-    return packages <= {"transformers", "torch"}
+    layers = set(network.base_model.encoder.layer)
+    for module in network.modules():
+        if module in layers:  # `compile` and `recompute` replace a layer's `forward`, and we do call that
+            is_changed = has_hooks(module) or type(getattr(module, "attention", None)) is not PackedAttention
+        else:
+            is_changed = is_watched(module)
+        if is_changed or not _is_standard(module):
+            return False
+    return True
 
 
 class BertLike(nn.Module):
@@ -57,7 +75,7 @@ class BertLike(nn.Module):
     def __init__(self, whole: Any, with_head: bool) -> None:
         super().__init__()
         body = whole.base_model
-        self.is_packed = _can_be_packed(whole)
+        can_be_packed = _can_be_packed(whole)
         self.with_head = with_head
         self.embeddings: Any = getattr(body, "embeddings", body)
         table = getattr(self.embeddings, "position_embeddings", None)
@@ -72,12 +90,14 @@ class BertLike(nn.Module):
 
         body.embeddings = _LetThrough()
         self.network = whole if with_head else body
-        if with_head:
-            body.register_forward_hook(_keep_last_position)
-
-        if self.is_packed:
+        if can_be_packed:
             for layer in body.encoder.layer:
-                layer.attention = PackedSelfAttention(layer.attention)
+                layer.attention = PackedAttention(layer.attention)
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a call would now skip the padding."""
+        return _is_still_packed(self.network)
 
     def skip_all_but_last_position(self) -> None:
         """From now on, compute the last layer's output only at the last position, if its parts are known."""
@@ -111,7 +131,8 @@ class BertLike(nn.Module):
             with torch.autocast("cpu", enabled=False):
                 return head(states)
         mask = attention_mask(self.network, visible)
-        return self.network(inputs_embeds=vectors, attention_mask=mask).logits[:, 0]
+        with self.network.base_model.register_forward_hook(_keep_last_position):
+            return self.network(inputs_embeds=vectors, attention_mask=mask).logits[:, 0]
 
     def load(self, name: str, vocabulary: PieceVocabulary) -> None:
         """Take the weights of the pretrained network called `name`, for as many layers as this one has."""
