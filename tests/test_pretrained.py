@@ -25,7 +25,7 @@ from compgen.models.pretrained import PretrainedModel, PretrainedSettings
 from compgen.models.pretrained.bert_like import KNOWN_KINDS
 from compgen.models.pretrained.loading import REVISIONS
 from compgen.models.reencoding import make_contexts
-from compgen.models.vocabulary import END, START
+from compgen.models.vocabulary import END, SPECIALS, START
 from compgen.training import updates
 from compgen.training.loop import train
 from compgen.training.updates import TrainingSettings
@@ -182,6 +182,7 @@ def test_packed_layers_give_the_librarys_gradient_and_attention_for_less_work(
         ("roberta-dangle", "roberta", {"context_tokens": 40}),  # the table is also the head's matrix
         ("roberta", "bert", {}),
         ("t5", "t5", {}),
+        ("t5", "t5", {"target_vocabulary": "new"}),
     ],
 )
 def test_adding_only_the_rows_that_were_read_gives_the_same_gradients(
@@ -258,6 +259,23 @@ def test_t5_is_the_librarys(checkpoints):
     torch.testing.assert_close(pieces.log_softmax(1), expected.log_softmax(1))
 
 
+def test_t5_scores_a_whole_word_by_the_mean_of_its_pieces(checkpoints):
+    model, vocabulary = loaded("t5", checkpoints / "t5", target_vocabulary="new")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / "t5")
+    original = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoints / "t5")
+    history = torch.tensor([[tokenizer.pad_token_id, tokenizer.convert_tokens_to_ids("▁fox")]])
+    scores = original(tokenizer("a fox", return_tensors="pt").input_ids, decoder_input_ids=history).logits[0]
+    pieces = tokenizer(WORDS, add_special_tokens=False).input_ids
+    expected = torch.stack([scores[:, of_word].mean(dim=1) for of_word in pieces], dim=1)
+
+    found = model.teacher_forced(
+        Batch.from_pairs([(vocabulary.encode("a fox"), vocabulary.encode_target("fox"))])
+    )
+    numbers = vocabulary.encode_target(" ".join(WORDS))
+    assert len(numbers) == len(WORDS) and found.shape[2] == len(vocabulary) == len(SPECIALS) + len(WORDS)
+    torch.testing.assert_close(found[0, :, numbers].log_softmax(1), expected.log_softmax(1))
+
+
 @pytest.mark.parametrize("kind", ENCODERS)
 def test_padding_changes_nothing_in_any_encoder(checkpoints, kind):
     model, vocabulary = loaded("roberta-dangle", checkpoints / kind)
@@ -278,6 +296,7 @@ def test_padding_changes_nothing_in_any_encoder(checkpoints, kind):
             {"width": 16, "hidden": 32, "embedding_dropout": 0, "attention_dropout": 0},
         ),
         ("t5", "t5", {}),
+        ("t5", "t5", {"target_vocabulary": "new"}),
     ],
 )
 def test_a_run_learns_resumes_and_needs_only_its_folder(
@@ -550,12 +569,24 @@ def test_dangle_around_an_encoder_without_a_head_learns_whole_words(checkpoints)
 
 
 @pytest.mark.parametrize(
-    ("model", "kind"), [("t5", "t5"), ("roberta-dangle", "bert"), ("roberta", "roberta")]
+    ("model", "kind", "own"),
+    [
+        ("t5", "t5", {}),
+        ("t5", "t5", {"target_vocabulary": "new"}),
+        ("roberta-dangle", "bert", {}),
+        ("roberta", "roberta", {}),
+    ],
 )
 def test_a_pretrained_run_goes_on_with_new_words_and_can_be_drawn(
-    checkpoints, task_folder, tmp_path, model, kind
+    checkpoints, task_folder, tmp_path, model, kind, own
 ):
-    settings = {"pretrained": checkpoints / kind, "updates": 2, "output_base": 6, "output_per_token": 0}
+    settings = {
+        "pretrained": checkpoints / kind,
+        "updates": 2,
+        "output_base": 6,
+        "output_per_token": 0,
+        **own,
+    }
     run(task_folder, model, "smoke", out=tmp_path / "first", overrides=settings)
     (task_folder / "train.tsv").write_text("a b\tb {\n")
     still = {"start_from": tmp_path / "first", "learning_rate": 1e-12, "muon_rate": 0}

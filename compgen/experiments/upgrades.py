@@ -6,18 +6,25 @@
 __all__ = ['ADDED_SETTINGS', 'UNKNOWN_PROVENANCE', 'upgrade_settings', 'upgrade']
 
 # %% ../../nbs/toolbox/experiments/upgrades.ipynb #f9271189
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Set
+from typing import Any, NamedTuple
 
 # %% ../../nbs/toolbox/experiments/upgrades.ipynb #ac30b460
-# Each entry: the settings that mark a kind of model, and what the absence of its later settings meant.
-_ABSENT_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
+class _Kind(NamedTuple):
+    """A kind of model, known by settings that it has and settings that it lacks."""
+
+    has: Set[str]
+    lacks: Set[str] = frozenset()
+
+
+# For each kind of model, what the absence of its later settings meant.
+_ABSENT_SETTINGS: list[tuple[_Kind, dict[str, Any]]] = [
     (
-        set(),  # every model
+        _Kind(set()),  # every model
         {"evaluation_rows": 0, "tokens": "words", "target_tokens": "same", "bpe_size": 4000},
     ),
     (
-        {"updates", "batch_tokens", "beam"},  # every network
+        _Kind({"updates", "batch_tokens", "beam"}),  # every network
         {
             "compile": False,
             "dev_loss_every": 250,
@@ -35,23 +42,27 @@ _ABSENT_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
         },
     ),
     (
-        {"max_distance", "quick_start", "pre_norm"},  # the Transformer and all that are built on it
+        _Kind({"max_distance", "quick_start", "pre_norm"}),  # the Transformer and all that are built on it
         {"label_smoothing": 0.0, "scale_embeddings": False},
     ),
     (
-        {"max_distance", "quick_start", "prefix_share"},  # encoder-only DANGLE
+        _Kind({"max_distance", "quick_start", "prefix_share"}),  # encoder-only DANGLE
         {"interval": 1},
     ),
     (
-        {"pretrained", "max_distance", "quick_start"},  # a pretrained encoder with a new decoder
+        _Kind({"pretrained", "max_distance", "quick_start"}),  # a pretrained encoder with a new decoder
         {"pretrained_layers": 0},
     ),
     (
-        {"pretrained", "target_vocabulary", "context_tokens"},  # DANGLE from a pretrained encoder
+        _Kind({"pretrained", "target_vocabulary", "context_tokens"}),  # DANGLE from a pretrained encoder
         {"pretrained_layers": 0, "normalize_prefix": False, "prefix_share": 1.0, "focus": 0.0},
     ),
     (
-        {"order", "straight_bias", "test_order"},  # ReMoto and its baselines
+        _Kind({"pretrained", "heads"}, lacks={"max_distance", "lora_rank"}),  # T5
+        {"target_vocabulary": "shared"},
+    ),
+    (
+        _Kind({"order", "straight_bias", "test_order"}),  # ReMoto and its baselines
         {"rule_dropout": 0.0, "content_dropout": True},
     ),
 ]
@@ -63,8 +74,8 @@ ADDED_SETTINGS = {name for _, meanings in _ABSENT_SETTINGS for name in meanings}
 def upgrade_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A stored recipe, with the settings that have been added since."""
     upgraded = dict(settings)
-    for marks, meanings in _ABSENT_SETTINGS:
-        if marks.issubset(settings):
+    for kind, meanings in _ABSENT_SETTINGS:
+        if kind.has <= settings.keys() and kind.lacks.isdisjoint(settings):
             for name, value in meanings.items():
                 upgraded.setdefault(name, value)
     return upgraded
