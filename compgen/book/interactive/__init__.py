@@ -174,7 +174,7 @@ def _draw_path(axes: Axes, path: Tensor, colour: str) -> None:
     if moves[longest] > _LONG_MOVE:
         step = longest + 2  # the first move arrives at step 2
         points_down = after[1] > before[1]
-        shift = (0, -11) if points_down else (25, 0)  # clear of the arrow
+        shift = (-7, -8) if points_down else (25, 0)  # clear of the arrow
         axes.annotate(f"step {step}", after, shift, textcoords="offset points", ha="center", va="center")
 
 
