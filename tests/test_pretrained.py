@@ -27,6 +27,7 @@ from compgen.models.pretrained.loading import REVISIONS
 from compgen.models.reencoding import make_contexts
 from compgen.models.vocabulary import END, SPECIALS, START
 from compgen.training import updates
+from compgen.training.checkpoints import updates_in
 from compgen.training.loop import train
 from compgen.training.updates import TrainingSettings
 
@@ -81,6 +82,17 @@ def checkpoints(tmp_path_factory):
             weight.data += 0.1 * torch.randn_like(weight)
         network.save_pretrained(root / name)
         tokenizer.save_pretrained(root / name)
+    sizes = {"vocab_size": len(t5), "d_model": 16, "d_ff": 16, "d_kv": 8, "num_heads": 2, "num_layers": 2}
+    with_own_output_matrix = {
+        "flan": transformers.T5Config(tie_word_embeddings=False, **sizes),
+        "mt5": transformers.MT5Config(**sizes),
+        "wrongly-tied": transformers.T5Config(**sizes),
+    }
+    for name, config in with_own_output_matrix.items():
+        network = transformers.AutoModelForSeq2SeqLM.from_config(config)
+        network.lm_head = torch.nn.Linear(16, len(t5), bias=False)
+        network.save_pretrained(root / name)
+        t5.save_pretrained(root / name)
     return root
 
 
@@ -246,10 +258,11 @@ def test_a_normalized_prefix_is_the_plain_one_through_the_sources_layer_norm(che
     torch.testing.assert_close(after, torch.cat([before[: len(source)], normalized]))
 
 
-def test_t5_is_the_librarys(checkpoints):
-    model, vocabulary = loaded("t5", checkpoints / "t5")
-    inputs = transformers.AutoTokenizer.from_pretrained(checkpoints / "t5")("a fox", return_tensors="pt")
-    original = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoints / "t5")
+@pytest.mark.parametrize("kind", ["t5", "flan", "mt5"])
+def test_t5_is_the_librarys(checkpoints, kind):
+    model, vocabulary = loaded("t5", checkpoints / kind)
+    inputs = transformers.AutoTokenizer.from_pretrained(checkpoints / kind)("a fox", return_tensors="pt")
+    original = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoints / kind)
     expected = original(inputs.input_ids, decoder_input_ids=torch.tensor([[0]])).logits[:, 0]
     log_probs, _ = model.step(
         model.start(torch.tensor([vocabulary.encode("a fox")])), torch.tensor([[START]])
@@ -259,10 +272,11 @@ def test_t5_is_the_librarys(checkpoints):
     torch.testing.assert_close(pieces.log_softmax(1), expected.log_softmax(1))
 
 
-def test_t5_scores_a_whole_word_by_the_mean_of_its_pieces(checkpoints):
-    model, vocabulary = loaded("t5", checkpoints / "t5", target_vocabulary="new")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / "t5")
-    original = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoints / "t5")
+@pytest.mark.parametrize("kind", ["t5", "flan", "mt5"])
+def test_t5_scores_a_whole_word_by_the_mean_of_its_pieces(checkpoints, kind):
+    model, vocabulary = loaded("t5", checkpoints / kind, target_vocabulary="new")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoints / kind)
+    original = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoints / kind)
     history = torch.tensor([[tokenizer.pad_token_id, tokenizer.convert_tokens_to_ids("▁fox")]])
     scores = original(tokenizer("a fox", return_tensors="pt").input_ids, decoder_input_ids=history).logits[0]
     pieces = tokenizer(WORDS, add_special_tokens=False).input_ids
@@ -274,6 +288,44 @@ def test_t5_scores_a_whole_word_by_the_mean_of_its_pieces(checkpoints):
     numbers = vocabulary.encode_target(" ".join(WORDS))
     assert len(numbers) == len(WORDS) and found.shape[2] == len(vocabulary) == len(SPECIALS) + len(WORDS)
     torch.testing.assert_close(found[0, :, numbers].log_softmax(1), expected.log_softmax(1))
+
+
+def test_matrices_that_differ_are_not_silently_tied(checkpoints):
+    with pytest.raises(UserError, match=r"shared\.weight and lm_head\.weight differ"):
+        loaded("t5", checkpoints / "wrongly-tied")
+
+
+@pytest.mark.parametrize("muon_rate", [0, 1e-12])
+def test_a_flan_run_that_was_stored_tied_opens_resumes_and_can_be_started_from(
+    checkpoints, task_folder, tmp_path, monkeypatch, muon_rate
+):
+    settings = {"pretrained": checkpoints / "flan", "updates": 2, "checkpoint_every": 1}
+    settings |= {"output_base": 6, "output_per_token": 0, "learning_rate": 1e-12, "muon_rate": muon_rate}
+
+    def interrupt(model, loss, update, checkpoint):
+        if update == 2:
+            raise KeyboardInterrupt
+
+    def log_probs(name):
+        return load_run(tmp_path / name).model(Batch.from_pairs([([8, 9, END], [9, 10])]))
+
+    with monkeypatch.context() as as_released:
+        as_released.setattr("compgen.models.t5._has_own_output_matrix", lambda config: False)
+        as_released.setattr("compgen.models.pretrained.loading._check_ties", lambda ours, theirs: None)
+        run(task_folder, "t5", "smoke", out=tmp_path / "finished", overrides=settings)
+        expected = log_probs("finished")
+        as_released.setattr("compgen.training.loop.check_finite", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(task_folder, "t5", "smoke", out=tmp_path / "begun", overrides=settings)
+    assert updates_in(tmp_path / "begun" / "checkpoint.safetensors") == 1
+
+    run(task_folder, "t5", "smoke", out=tmp_path / "begun", overrides=settings)
+    later = settings | {"start_from": tmp_path / "finished"}
+    run(task_folder, "t5", "smoke", out=tmp_path / "later", overrides=later)
+    for name in ("finished", "begun", "later"):
+        torch.testing.assert_close(log_probs(name), expected)
+    with pytest.raises(UserError, match="target_vocabulary=shared, and tokens cannot change"):
+        make_plan(task_folder, "t5", "smoke", overrides=later | {"target_vocabulary": "new"})
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
@@ -524,6 +576,18 @@ def test_a_hook_added_later_sees_what_it_would_in_the_library(checkpoints, part)
         reader.scores(network.bert.embeddings(tokens.input_ids), visible)
     torch.testing.assert_close(*seen)
     assert reader.is_packed
+
+
+def test_only_a_users_own_forward_stops_the_packing(checkpoints):
+    model, _ = loaded("roberta-dangle", checkpoints / "bert")
+    reader = model.encoder.reader
+    with updates.using(updates.adapted_forwards(model, compiled=False, recomputed=True)):
+        assert reader.is_packed
+    layer = reader.network.bert.encoder.layer[0]
+    with updates.using({layer: lambda states, *_, **__: states[:, :]}):
+        assert not reader.is_packed
+    reader.network.bert.encoder = type("Wrapper", (torch.nn.Module,), {})()
+    assert not reader.is_packed
 
 
 def test_an_attention_module_replaced_later_is_called(checkpoints):

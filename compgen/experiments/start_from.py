@@ -20,7 +20,7 @@ from .run_folders import TrainedRun
 from ..models.base import Model
 from ..models.vocabulary import SPECIALS
 from ..registry import TOKEN_SETTINGS
-from ..training.checkpoints import load_tensors, weights_of
+from ..training.checkpoints import read_weights, weights_of
 
 
 def earlier_run(name: str) -> TrainedRun:
@@ -34,12 +34,14 @@ def inherited_settings(name: str, model: str, overrides: Mapping[str, Any]) -> d
     recipe = earlier_run(name).recipe
     require(recipe.model_name == model, f"start_from: {name} is a run of {recipe.model_name}, not of {model}")
     tokens = {key: getattr(recipe.data, key) for key in TOKEN_SETTINGS}
-    for key, value in tokens.items():
+    inherited = essential(asdict(recipe.model)) | tokens
+    for key in sorted(inherited.keys() & {*TOKEN_SETTINGS, "target_vocabulary"}):
+        value = inherited[key]
         require(
             str(overrides.get(key, value)) == str(value),
             f"start_from: {name} has {key}={value}, and tokens cannot change",
         )
-    return essential(asdict(recipe.model)) | tokens
+    return inherited
 
 # %% ../../nbs/toolbox/experiments/start_from.ipynb #8930b1c9
 _ADVICE = "leave the model's sizes as that run has them"
@@ -64,7 +66,7 @@ def _with_new_words(name: str, old: Tensor, fresh: Tensor, old_words: int, new_w
 @torch.no_grad()
 def take_weights(model: Model, earlier: TrainedRun, new_words: int) -> None:
     """Give the earlier run's weights to a model whose vocabulary has `new_words` more."""
-    stored = load_tensors(earlier.folder.weights)
+    stored = read_weights(earlier.folder.weights, model)
     ours = weights_of(model)
     # DANGLE keeps the difficulty of its prefixes only if it samples them, and that setting may change.
     unmatched = sorted(name for name in stored.keys() ^ ours.keys() if "difficulty" not in name)

@@ -8,7 +8,7 @@ __all__ = ['LEAST_WIDE', 'pad', 'check_padding', 'send', 'Batch', 'group_by_leng
 
 # %% ../../nbs/toolbox/models/base.ipynb #41d5b248
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -129,6 +129,7 @@ class Model(nn.Module, ABC):
     training_sample: ClassVar[int] = 500  # how many training examples a run scores
     token_cost: int = 1  # what one token counts against `pass_tokens` and `decode_tokens`
     is_wide: bool = False  # whether its time goes to arithmetic; see `LEAST_WIDE`
+    once_tied: Mapping[str, str] = {}  # weights that older files lack, each with the one that it was tied to
 
     @abstractmethod
     def loss_parts(self, batch: Batch) -> Iterator[Tensor]:

@@ -74,6 +74,11 @@ def _as_tensors(cache: Any) -> list[Tensor]:
         tensors += [of_prefix.keys, of_prefix.values, of_source.keys, of_source.values]
     return tensors
 
+# %% ../../nbs/toolbox/models/t5.ipynb #fba4c150
+def _has_own_output_matrix(config: Any) -> bool:
+    """Return whether this is a T5 of the later kind. Only the tied kind scales its last states."""
+    return config.model_type == "mt5" or not config.scale_decoder_outputs
+
 # %% ../../nbs/toolbox/models/t5.ipynb #b8a82900
 class _FirstRows(nn.Module):
     """An output layer that scores only the first `count` tokens. It shares the matrix of the layer `whole`."""
@@ -105,6 +110,9 @@ class T5(PretrainedModel):
             config.vocab_size = vocabulary_size
         with quietly():
             self.network: Any = library().AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32)
+        if _has_own_output_matrix(config):
+            self.network.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+            self.once_tied = {"network.lm_head.weight": "network.shared.weight"}
         if leaves_out_pieces:
             self.network.lm_head = _FirstRows(self.network.lm_head, vocabulary_size)
         self.is_wide = config.d_model >= LEAST_WIDE

@@ -109,6 +109,7 @@ def adapted_forwards(model: nn.Module, compiled: bool, recomputed: bool) -> dict
             forward = torch.compile(forward, dynamic=True)
         if recomputed:
             forward = partial(checkpoint, forward, use_reentrant=False)
+        vars(forward)["is_adapted"] = True  # unlike a user's replacement, it computes the same function
         forwards[layer] = forward
     return forwards
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear
 
-from .dispatch import as_arrays, is_watched, kernels_apply, no_labels
+from .dispatch import as_arrays, has_hooks, kernels_apply, no_labels
 from ..layers import Dropout, join_heads, split_heads
 from ..transformer import Attention, EncoderLayer, FeedForward, Residual, attend
 
@@ -44,7 +44,9 @@ def is_plain(layer: nn.Module) -> TypeGuard[EncoderLayer]:
     if parts.keys() != _PLAIN_PARTS.keys():
         return False
     for name, part in parts.items():
-        if is_watched(part) or type(part) is not _PLAIN_PARTS[name]:
+        if has_hooks(part) or type(part) is not _PLAIN_PARTS[name]:
+            return False
+        if "forward" in vars(part):  # as the settings `compile` and `recompute` arrange
             return False
         if isinstance(part, (nn.Linear, nn.LayerNorm)) and part.bias is None:
             return False

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import UserError, require
-from ..cpu.dispatch import has_hooks, is_watched
+from ..cpu.dispatch import has_hooks
 from .attention import attention_mask
 from .loading import copy_weights, library, load_original, quietly, read_config
 from .packed import PackedAttention, run_packed
@@ -35,33 +35,22 @@ def _keep_last_position(module: nn.Module, inputs: Any, output: Any) -> None:
 KNOWN_KINDS = {"bert": "cls", "roberta": "lm_head"}  # networks whose parts we know, with the name of the head
 
 
-def _is_standard(module: nn.Module) -> bool:
-    """Whether the module's class is the library's, torch's or one of our two."""
+def _is_unchanged(module: nn.Module) -> bool:
+    """Whether the module is the library's, torch's or one of our two, with no hook or `forward` of a user's."""
     package = type(module).__module__.partition(".")[0]
-    return package in ("transformers", "torch") or type(module) in (_LetThrough, PackedAttention)
+    if package not in ("transformers", "torch") and type(module) not in (_LetThrough, PackedAttention):
+        return False
+    if "forward" in vars(module) and not getattr(module.forward, "is_adapted", False):
+        return False
+    return not has_hooks(module)
 
 
-def _can_be_packed(whole: Any) -> bool:
-    """Whether this is an encoder of a known kind, made of standard modules that nothing watches."""
-    config = whole.config
+def _can_be_packed(network: Any) -> bool:
+    """Whether this is an encoder of a known kind, which its user has not changed."""
+    config = network.config
     if config.model_type not in KNOWN_KINDS or config.is_decoder or config.chunk_size_feed_forward:
         return False
-    return all(_is_standard(module) and not is_watched(module) for module in whole.modules())
-
-
-def _is_still_packed(network: Any) -> bool:
-    """Whether the network was prepared for packed tokens, and its user has not changed it since."""
-    if network.config.model_type not in KNOWN_KINDS:
-        return False
-    layers = set(network.base_model.encoder.layer)
-    for module in network.modules():
-        if module in layers:  # `compile` and `recompute` replace a layer's `forward`, and we do call that
-            is_changed = has_hooks(module) or type(getattr(module, "attention", None)) is not PackedAttention
-        else:
-            is_changed = is_watched(module)
-        if is_changed or not _is_standard(module):
-            return False
-    return True
+    return all(_is_unchanged(module) for module in network.modules())
 
 
 class BertLike(nn.Module):
@@ -77,6 +66,7 @@ class BertLike(nn.Module):
         body = whole.base_model
         can_be_packed = _can_be_packed(whole)
         self.with_head = with_head
+        self.only_last = False
         self.embeddings: Any = getattr(body, "embeddings", body)
         table = getattr(self.embeddings, "position_embeddings", None)
         if not isinstance(table, nn.Embedding):
@@ -97,12 +87,14 @@ class BertLike(nn.Module):
     @property
     def is_packed(self) -> bool:
         """Whether a call would now skip the padding."""
-        return _is_still_packed(self.network)
+        if not _can_be_packed(self.network):
+            return False
+        layers = self.network.base_model.encoder.layer
+        return all(isinstance(layer.attention, PackedAttention) for layer in layers)
 
     def skip_all_but_last_position(self) -> None:
         """From now on, compute the last layer's output only at the last position, if its parts are known."""
-        if self.is_packed:
-            self.network.base_model.encoder.layer[-1].attention.only_last = True
+        self.only_last = True
 
     def check(self, side: str, length: int) -> None:
         """Refuse a sequence with more tokens than there are positions. The message calls it `side`."""
@@ -118,7 +110,7 @@ class BertLike(nn.Module):
     def forward(self, vectors: Tensor, visible: Tensor) -> Tensor:
         """Return the last layer's states (row, position, feature). `visible` (row, position) is false at padding."""
         if self.is_packed:
-            return run_packed(self.network.base_model.encoder.layer, vectors, visible)
+            return run_packed(self.network.base_model.encoder.layer, vectors, visible, self.only_last)
         mask = attention_mask(self.network, visible)
         return self.network.base_model(inputs_embeds=vectors, attention_mask=mask).last_hidden_state
 

@@ -8,12 +8,12 @@ __all__ = ['REVISIONS', 'library', 'library_fault', 'quietly', 'fetch', 'read_co
 
 # %% ../../../nbs/toolbox/models/pretrained/loading.ipynb #7f03269a
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ...errors import UserError, require, warn
 from .pieces import PieceVocabulary
@@ -140,6 +140,18 @@ def load_original(
     return network, {id(weights[key]) for key in report["missing_keys"]}
 
 
+def _check_ties(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> None:
+    """Refuse two different pretrained matrices whose names stand for one matrix of ours."""
+    first_names: dict[int, str] = {}
+    for name, weight in theirs.items():
+        first = first_names.setdefault(id(ours[name]), name)
+        if weight.ndim == 2 and weight is not theirs[first]:
+            require(
+                torch.equal(weight, theirs[first]),
+                f"the pretrained {first} and {name} differ, but config.json says that they are tied",
+            )
+
+
 @torch.no_grad()
 def copy_weights(
     original: nn.Module, missing: set[int], network: nn.Module, vocabulary: PieceVocabulary
@@ -150,6 +162,8 @@ def copy_weights(
     lacking = [name for name, weight in theirs.items() if id(weight) in missing]
     if lacking:
         warn(f"the pretrained model lacks {len(lacking)} tensors, such as {lacking[0]}; they start at random")
+
+    _check_ties(network.state_dict(keep_vars=True), theirs)
 
     origins = vocabulary.origins()
     end_marker = vocabulary.first_piece + origins[END][0]

@@ -50,22 +50,23 @@ class PackedAttention(nn.Module):
         super().__init__()
         self.self = original.self  # the library's name for the attention itself, which stored weights have
         self.output = original.output
-        self.only_last = False
 
-    def forward(self, states: Tensor, mask: Packing | Tensor, **options: Any) -> tuple[Tensor, Tensor | None]:
+    def forward(
+        self, states: Tensor, mask: Packing | Tensor, only_last: bool = False, **options: Any
+    ) -> tuple[Tensor, Tensor | None]:
         """New `states`, and the attention weights if the library has formed them."""
         if isinstance(mask, Packing):
-            return self.on_packed(states, mask), None
+            return self.on_packed(states, mask, only_last), None
         read, weights = self.self(states, attention_mask=mask, **options)
         return self.output(read, states), weights
 
-    def on_packed(self, states: Tensor, packing: Packing) -> Tensor:
+    def on_packed(self, states: Tensor, packing: Packing, only_last: bool) -> Tensor:
         """New `states` (token, feature), or with `only_last` those (row, feature) of the last position."""
         attention = self.self
         heads = attention.num_attention_heads
         keys = split_heads(packing.unpack(attention.key(states)), heads)
         values = split_heads(packing.unpack(attention.value(states)), heads)
-        if self.only_last:
+        if only_last:
             states = packing.unpack(states)[:, -1]
             queries = split_heads(attention.query(states)[:, None], heads)
         else:
@@ -74,19 +75,20 @@ class PackedAttention(nn.Module):
         visible = packing.visible[:, None]
         dropout = attention.dropout.p if attention.training else 0.0
         read = join_heads(attend_on_cpu(attend, queries, keys, values, None, visible, None, dropout))
-        read = read[:, 0] if self.only_last else packing.pack(read)
+        read = read[:, 0] if only_last else packing.pack(read)
         return self.output(read, states)
 
 # %% ../../../nbs/toolbox/models/pretrained/packed.ipynb #97fa2ade
-def run_packed(layers: Any, vectors: Tensor, visible: Tensor) -> Tensor:
+def run_packed(layers: Any, vectors: Tensor, visible: Tensor, only_last: bool) -> Tensor:
     """The last states (row, position, feature) of `layers` whose attention is a `PackedAttention`.
 
     `vectors` (row, position, feature) is their input, and `visible` (row, position) is false at padding.
+    With `only_last`, the result has just the last position.
     """
     packing = Packing(visible)
     states = packing.pack(vectors)
-    for layer in layers:
-        states = layer(states, packing)  # a layer passes its second argument, the mask, to its attention
-    if layers[-1].attention.only_last:
-        return states[:, None]
-    return packing.unpack(states)
+    *lower_layers, last_layer = layers
+    for layer in lower_layers:
+        states = layer(states, packing)  # a layer passes its mask and its keywords to its attention
+    states = last_layer(states, packing, only_last=only_last)
+    return states[:, None] if only_last else packing.unpack(states)
