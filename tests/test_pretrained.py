@@ -310,8 +310,8 @@ def test_a_flan_run_that_was_stored_tied_opens_resumes_and_can_be_started_from(
         return load_run(tmp_path / name).model(Batch.from_pairs([([8, 9, END], [9, 10])]))
 
     with monkeypatch.context() as as_released:
-        as_released.setattr("compgen.models.t5._has_own_output_matrix", lambda config: False)
-        as_released.setattr("compgen.models.pretrained.loading._check_ties", lambda ours, theirs: None)
+        as_released.setattr("compgen.models.t5.has_own_output_matrix", lambda config: False)
+        as_released.setattr("compgen.models.pretrained.loading.check_ties", lambda ours, theirs: None)
         run(task_folder, "t5", "smoke", out=tmp_path / "finished", overrides=settings)
         expected = log_probs("finished")
         as_released.setattr("compgen.training.loop.check_finite", interrupt)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['REVISIONS', 'library', 'library_fault', 'quietly', 'fetch', 'read_config', 'loaded_commit', 'load_original',
-           'copy_weights']
+           'check_ties', 'copy_weights']
 
 # %% ../../../nbs/toolbox/models/pretrained/loading.ipynb #7f03269a
 import contextlib
@@ -140,7 +140,7 @@ def load_original(
     return network, {id(weights[key]) for key in report["missing_keys"]}
 
 
-def _check_ties(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> None:
+def check_ties(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> None:
     """Refuse two different pretrained matrices whose names stand for one matrix of ours."""
     first_names: dict[int, str] = {}
     for name, weight in theirs.items():
@@ -163,7 +163,7 @@ def copy_weights(
     if lacking:
         warn(f"the pretrained model lacks {len(lacking)} tensors, such as {lacking[0]}; they start at random")
 
-    _check_ties(network.state_dict(keep_vars=True), theirs)
+    check_ties(network.state_dict(keep_vars=True), theirs)
 
     origins = vocabulary.origins()
     end_marker = vocabulary.first_piece + origins[END][0]
