@@ -110,6 +110,7 @@ def test_the_runs_scored_the_whole_of_todays_data(task, models):
 @pytest.mark.parametrize(
     ("task", "models"),
     [
+        pytest.param("cogs/depth5", ["transformer-abs", "dangle"], marks=needs_cogs),
         pytest.param("cogs/tree", PAIR, marks=needs_cogs),
         *(
             pytest.param(task, [*PAIR, "remoto-hard"], marks=needs(dict(enumerate(get_task(task).files()))))
