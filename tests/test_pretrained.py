@@ -25,6 +25,7 @@ from compgen.models.pretrained import PretrainedModel, PretrainedSettings
 from compgen.models.pretrained.bert_like import KNOWN_KINDS
 from compgen.models.pretrained.loading import REVISIONS
 from compgen.models.reencoding import make_contexts
+from compgen.models.t5 import T5
 from compgen.models.vocabulary import END, SPECIALS, START
 from compgen.training import updates
 from compgen.training.checkpoints import updates_in
@@ -164,7 +165,7 @@ def test_an_encoder_cut_short_gives_the_librarys_lower_states(checkpoints, name,
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 @pytest.mark.parametrize("written", ["shared", "new"])
-def test_packed_layers_give_the_librarys_gradient_and_attention_for_less_work(
+def test_packed_layers_give_the_librarys_gradient_for_less_work_and_keep_its_attention_map(
     checkpoints, monkeypatch, kind, written
 ):
     torch.manual_seed(0)
@@ -288,6 +289,15 @@ def test_t5_scores_a_whole_word_by_the_mean_of_its_pieces(checkpoints, kind):
     numbers = vocabulary.encode_target(" ".join(WORDS))
     assert len(numbers) == len(WORDS) and found.shape[2] == len(vocabulary) == len(SPECIALS) + len(WORDS)
     torch.testing.assert_close(found[0, :, numbers].log_softmax(1), expected.log_softmax(1))
+
+
+def test_a_t5_whose_settings_name_no_target_vocabulary_writes_pieces(checkpoints):
+    settings = PretrainedSettings(pretrained=str(checkpoints / "t5"))
+    usual, vocabulary = loaded("t5", checkpoints / "t5")
+    assert len(T5.make_vocabulary(settings, WORDS, WORDS)) == len(vocabulary)
+    model = T5(settings, len(vocabulary))
+    model.load_pretrained(vocabulary)
+    torch.testing.assert_close(model.state_dict(), usual.state_dict())
 
 
 def test_matrices_that_differ_are_not_silently_tied(checkpoints):

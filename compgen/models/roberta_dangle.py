@@ -84,7 +84,7 @@ class PretrainedContextEncoder(nn.Module):
         super().__init__()
         shared = settings.target_vocabulary == "shared"
         self.reader = reader or build_encoder(settings, vocabulary_size, writes_pieces=shared)
-        self.reader.skip_all_but_last_position()
+        self.reader.only_last = True
         width = self.reader.input_width
         self.new_words = None if shared else NewWords(vocabulary_size, width, self.reader.width)
         self.normalize_prefix = settings.normalize_prefix
@@ -147,11 +147,6 @@ class RobertaDangle(PretrainedModel):
         self.is_wide = self.encoder.reader.width >= LEAST_WIDE
 
     # Getting ready
-
-    @classmethod
-    def writes_pieces(cls, settings: Any) -> bool:
-        """Return whether the target is written in the pretrained subwords."""
-        return settings.target_vocabulary == "shared"
 
     @classmethod
     def make_vocabulary(cls, settings: Any, words: Sequence[str], target_words: Sequence[str]) -> Vocabulary:

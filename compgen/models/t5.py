@@ -117,11 +117,6 @@ class T5(PretrainedModel):
             self.network.lm_head = _FirstRows(self.network.lm_head, vocabulary_size)
         self.is_wide = config.d_model >= LEAST_WIDE
 
-    @classmethod
-    def writes_pieces(cls, settings: Any) -> bool:
-        """Return whether the target is written in the pretrained subwords."""
-        return settings.target_vocabulary == "shared"
-
     def load_pretrained(self, vocabulary: Vocabulary) -> None:
         """Load the pretrained weights, if the settings name any."""
         if isinstance(vocabulary, PieceVocabulary):

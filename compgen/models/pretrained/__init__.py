@@ -51,8 +51,8 @@ class PretrainedModel(Model):
 
     @classmethod
     def writes_pieces(cls, settings: Any) -> bool:
-        """Return whether targets are written in the tokenizer's pieces, and not in whole words."""
-        return True
+        """Return whether targets are written in the tokenizer's pieces. `target_vocabulary=new` asks for words."""
+        return getattr(settings, "target_vocabulary", "shared") == "shared"
 
     @classmethod
     def make_vocabulary(cls, settings: Any, words: Sequence[str], target_words: Sequence[str]) -> Vocabulary:

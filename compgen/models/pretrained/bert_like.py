@@ -66,7 +66,7 @@ class BertLike(nn.Module):
         body = whole.base_model
         can_be_packed = _can_be_packed(whole)
         self.with_head = with_head
-        self.only_last = False
+        self.only_last = False  # whether a packed call may leave out the other positions of the last layer
         self.embeddings: Any = getattr(body, "embeddings", body)
         table = getattr(self.embeddings, "position_embeddings", None)
         if not isinstance(table, nn.Embedding):
@@ -92,10 +92,6 @@ class BertLike(nn.Module):
         layers = self.network.base_model.encoder.layer
         return all(isinstance(layer.attention, PackedAttention) for layer in layers)
 
-    def skip_all_but_last_position(self) -> None:
-        """From now on, compute the last layer's output only at the last position, if its parts are known."""
-        self.only_last = True
-
     def check(self, side: str, length: int) -> None:
         """Refuse a sequence with more tokens than there are positions. The message calls it `side`."""
         require(
@@ -118,7 +114,8 @@ class BertLike(nn.Module):
         """Return the head's scores (row, word) at the last position."""
         if self.is_packed:
             head = getattr(self.network, KNOWN_KINDS[self.network.config.model_type])
-            states = self(vectors, visible)[:, -1]
+            layers = self.network.base_model.encoder.layer
+            states = run_packed(layers, vectors, visible, only_last=True)[:, -1]
             # For so few states, converting the head's large matrix to bfloat16 would cost more than it saves.
             with torch.autocast("cpu", enabled=False):
                 return head(states)

@@ -157,13 +157,13 @@ def copy_weights(
     original: nn.Module, missing: set[int], network: nn.Module, vocabulary: PieceVocabulary
 ) -> None:
     """Fill `network` from an `original` of the same structure, and warn if it uses `missing` weights."""
-    ours = network.state_dict()
+    ours = network.state_dict(keep_vars=True)
     theirs = original.state_dict(keep_vars=True)
     lacking = [name for name, weight in theirs.items() if id(weight) in missing]
     if lacking:
         warn(f"the pretrained model lacks {len(lacking)} tensors, such as {lacking[0]}; they start at random")
 
-    check_ties(network.state_dict(keep_vars=True), theirs)
+    check_ties(ours, theirs)
 
     origins = vocabulary.origins()
     end_marker = vocabulary.first_piece + origins[END][0]
