@@ -151,6 +151,13 @@ _FOLDERS = _block("folder/*", laptop={ALL_THREE: _COPYING} | _ONE_PASS)
 _MINI_COGS = _block("mini-cogs*", laptop={ALL_THREE: _COPYING | {"updates": 700}} | _ONE_PASS)
 
 # %% ../../nbs/toolbox/experiments/recipes.ipynb #6b832dd9
+_SMALL_ENCODER = {
+    "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "pretrained_layers": 3, "pretrained_rate": 3e-4,
+    "warmup": 200, "weight_decay": 0.05,
+}  # fmt: skip
+# The loss on dev would take all the prefixes, and so as long as hundreds of updates.
+_SAMPLED_PREFIXES = {"normalize_prefix": True, "prefix_share": 0.04, "focus": 0.95, "dev_loss_every": 0}
+
 _COGS = _block(
     COGS,
     laptop={
@@ -206,6 +213,10 @@ _COGS = _block(
             "pretrained": "google-t5/t5-small", "updates": 1000, "batch_tokens": 400, "pass_tokens": 500,
             "learning_rate": 1e-3, "output_base": 55, "output_per_token": 4, "evaluation_rows": 1050,
         },
+        "roberta-dangle": _SMALL_ENCODER | _SAMPLED_PREFIXES | {
+            "updates": 10_000, "batch_tokens": 400, "prefix_share": 0.1, "learning_rate": 1e-3,
+            "rare_word_rows": 60, "output_base": 55, "output_per_token": 4, "evaluation_rows": 1050,
+        },
     },
 ) + _block(
     "cogs/official",
@@ -260,17 +271,15 @@ _CFQ = _block(
     long={
         TRANSFORMER: {"updates": 40_000, "muon_rate": 0.005},
         DANGLE: {"updates": 30_000, "muon_rate": 0.005, "batch_tokens": 2048, "prefix_share": 0.04, "focus": 0.95},
-        "roberta roberta-dangle": {
-            "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "pretrained_layers": 3, "updates": 6000,
-            "learning_rate": 3e-3, "pretrained_rate": 3e-4, "warmup": 200, "weight_decay": 0.05, "evaluation_rows": 1000,
-        },
+        "roberta roberta-dangle": _SMALL_ENCODER | {"learning_rate": 3e-3, "evaluation_rows": 1000},
         "roberta": {
             "width": 96, "hidden": 192, "max_distance": 12, "embedding_norm": 3.0, "quick_start": True,
-            "muon_rate": 0.005, "batch_tokens": 400,
+            "muon_rate": 0.005, "batch_tokens": 400, "updates": 6000,
         },
-        "roberta-dangle": {
-            "target_vocabulary": "new", "normalize_prefix": True, "prefix_share": 0.04, "focus": 0.95,
-            "dev_loss_every": 0,  # it reads all the prefixes, and so takes as long as hundreds of updates
+        "roberta-dangle": _SAMPLED_PREFIXES | {"target_vocabulary": "new", "updates": 30_000},
+        "t5": {
+            "pretrained": "google-t5/t5-small", "target_vocabulary": "new", "updates": 1500, "batch_tokens": 400,
+            "pass_tokens": 500, "learning_rate": 1e-3, "dev_loss_every": 0, "evaluation_rows": 1000,
         },
     },
     paper={
