@@ -75,7 +75,12 @@ def test_a_long_recipe_starts_from_the_laptop_one_and_a_missing_one_is_named():
 
 @pytest.mark.parametrize(
     ("task", "model", "scale"),
-    [("cogs", "t5", "long"), ("cfq/mcd1", "roberta", "long"), ("cogs", "roberta", "paper")],
+    [
+        ("cogs", "t5", "long"),
+        ("cogs", "roberta-dangle", "long"),
+        ("cfq/mcd1", "roberta", "long"),
+        ("cogs", "roberta", "paper"),
+    ],
 )
 def test_a_pretrained_model_is_sent_to_its_cheapest_recipe(task, model, scale):
     with pytest.raises(UserError, match=f"no laptop recipe; use --scale {scale}"):

@@ -141,7 +141,8 @@ TABLE_2 = Study(
     seeds=5,
     published=_in_order(published.COGS_RESULTS | published.COGS_PRETRAINED, [*GROUPS, "gen"]),
     quoted=_in_order(published.COGS_QUOTED, [*GROUPS, "gen"]),
-    note=f"{_ZHENG_AND_LAPATA} {TRICKS} At the long scale, t5 is t5-small, and is scored on 1,050 random rows.",
+    note=f"{_ZHENG_AND_LAPATA} {TRICKS} At the long scale, t5 is t5-small, "
+    "RoBERTa is replaced by three layers of MiniLM, and both are scored on 1,050 random rows.",
 )
 TABLE_3 = Study(
     "COGS: exact match (%) on deeper recursion, by the greatest depth in train",
