@@ -214,8 +214,8 @@ _COGS = _block(
             "learning_rate": 1e-3, "output_base": 55, "output_per_token": 4, "evaluation_rows": 1050,
         },
         "roberta-dangle": _SMALL_ENCODER | _SAMPLED_PREFIXES | {
-            "updates": 10_000, "batch_tokens": 400, "prefix_share": 0.1, "learning_rate": 1e-3,
-            "rare_word_rows": 60, "output_base": 55, "output_per_token": 4, "evaluation_rows": 1050,
+            "updates": 6000, "batch_tokens": 400, "prefix_share": 0.1, "learning_rate": 1e-3, "rare_word_rows": 60,
+            "repeat_copied_words": True, "output_base": 55, "output_per_token": 4, "evaluation_rows": 1050,
         },
     },
 ) + _block(

@@ -35,6 +35,7 @@ _ABSENT_SETTINGS: list[tuple[_Kind, dict[str, Any]]] = [
             "patience": 0,
             "pretrained_rate": 0.0,
             "recompute": False,
+            "repeat_copied_words": False,
             "select_by": "none",
             "select_every": 1000,
             "start_from": "",

@@ -81,15 +81,18 @@ def without_words(pairs: Sequence[Pair], words: Collection[int], rate: float, se
     return shortened
 
 # %% ../../nbs/toolbox/training/batching.ipynb #66cb8a05
-def repeat_rare_rows(pairs: Sequence[Pair], wanted: int) -> list[Pair]:
-    """The pairs, each repeated so that every word which it does not copy is in about `wanted` rows or more."""
+def repeat_rare_rows(pairs: Sequence[Pair], wanted: int, copied_words: bool = False) -> list[Pair]:
+    """The pairs, each repeated so that every word which it does not copy is in about `wanted` rows or more.
+
+    With `copied_words`, the words that it copies count too.
+    """
     rows_with = Counter(word for source, target in pairs for word in {*source, *target})
     repeated = []
     for source, target in pairs:
-        not_copied = set(source) ^ set(target)
+        to_learn = {*source, *target} if copied_words else set(source) ^ set(target)
         copies = 1
-        if not_copied:
-            rarest = min(rows_with[word] for word in not_copied)
+        if to_learn:
+            rarest = min(rows_with[word] for word in to_learn)
             copies = max(1, round(wanted / rarest))
         repeated += [(source, target)] * copies
     return repeated

@@ -161,7 +161,8 @@ def train(
     model.catch_up()
     first = history.updates + 1
     last = history.updates if history.is_out_of_patience(settings.patience) else settings.updates
-    stream = update_stream(repeat_rare_rows(pairs, settings.rare_word_rows), settings.batch_tokens, seed)
+    repeated = repeat_rare_rows(pairs, settings.rare_word_rows, settings.repeat_copied_words)
+    stream = update_stream(repeated, settings.batch_tokens, seed)
     seconds = history.log[-1]["seconds"] if history.log else 0.0
     save_seconds = seconds_to_save(model)
     has_time_limit = stop_by < math.inf

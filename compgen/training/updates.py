@@ -54,6 +54,7 @@ class TrainingSettings:
     patience: int = 0  # stop after this many scorings of dev without a better one; 0 for never
     dev_loss_every: int = 250  # 0 for never
     tensorboard: bool = False
+    repeat_copied_words: bool = False  # whether `rare_word_rows` counts copied words too
 
     def __post_init__(self) -> None:
         require_positive(self, "updates", "batch_tokens", "pass_tokens", "learning_rate")
@@ -67,7 +68,9 @@ class TrainingSettings:
 
     def inactive_settings(self) -> dict[str, str]:
         """The settings that have no effect beside the others, each with what it would need."""
-        return only_with("select_by", self.select_by != "none", "select_every")
+        selecting = only_with("select_by", self.select_by != "none", "select_every")
+        repeating = only_with("rare_word_rows", self.rare_word_rows > 0, "repeat_copied_words")
+        return selecting | repeating
 
 # %% ../../nbs/toolbox/training/updates.ipynb #4dca37f8
 def rate_factor(settings: TrainingSettings, update: int) -> float:
