@@ -719,7 +719,12 @@ def test_a_built_in_network_stays_at_its_commit_and_another_follows_main(cache_n
 
 
 def test_the_networks_that_the_recipes_name_are_the_pinned_ones():
-    pairs = [("cogs", "t5"), ("cfq/mcd1", "roberta"), ("cfq/mcd1", "roberta-dangle")]
+    pairs = [
+        ("cogs", "t5"),
+        ("cogs", "roberta-dangle"),
+        ("cfq/mcd1", "roberta"),
+        ("cfq/mcd1", "roberta-dangle"),
+    ]
     named = {
         recipe_settings(task, model, scale)["pretrained"]
         for task, model in pairs

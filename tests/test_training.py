@@ -195,6 +195,22 @@ def test_only_rows_with_a_rare_translated_word_are_repeated():
     assert [rows.count(row) for row in (common, copied, translated)] == [10, 1, 5]
 
 
+@pytest.mark.parametrize(("repeat_copied_words", "copies"), [(False, 1), (True, 5)])
+def test_training_repeats_a_rare_copied_word_only_if_asked(monkeypatch, repeat_copied_words, copies):
+    common = ([4, 5], [6, 4])
+    copied = ([7, 5], [6, 7])
+    streamed = []
+
+    def recording_stream(pairs, *rest):
+        streamed.extend(pairs)
+        return update_stream(pairs, *rest)
+
+    monkeypatch.setattr("compgen.training.loop.update_stream", recording_stream)
+    settings = TrainingSettings(updates=1, rare_word_rows=5, repeat_copied_words=repeat_copied_words)
+    train(make_model(), [common] * 10 + [copied], settings)
+    assert [streamed.count(row) for row in (common, copied)] == [10, copies]
+
+
 def test_rare_copied_words():
     rows = [("Ada waved", "wave Ada"), ("Ada ran", "run Ada"), ("Gus ran", "run Gus"), ("run", "run")]
     assert rare_copied_words(rows, below=2) == {"Gus"}
