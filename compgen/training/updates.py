@@ -157,8 +157,10 @@ def large_tables(model: Model) -> list[nn.Embedding]:
 @contextmanager
 def adding_rows(gradients: Mapping[nn.Embedding, Tensor]) -> Iterator[None]:
     """Within the block, each table has the given gradient, zeroed first, and adds only the rows that are read."""
+    for gradient in set(gradients.values()):  # tied tables share one
+        gradient.zero_()
     for table, gradient in gradients.items():
-        table.weight.grad = gradient.zero_()
+        table.weight.grad = gradient
         table.sparse = True
     try:
         yield
