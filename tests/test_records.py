@@ -69,7 +69,10 @@ PAIR = ["transformer", "dangle"]
             [*PAIR, "dangle-abs", "transformer-abs", "dangle-masked", "grammar", "lexlstm", "tree-maml"],
             marks=needs_cogs,
         ),
-        pytest.param("cogs/depth4", ["transformer-abs", "dangle"], marks=needs_cogs),
+        *(
+            pytest.param(f"cogs/depth{depth}", ["transformer-abs", "dangle"], marks=needs_cogs)
+            for depth in (3, 4, 5)
+        ),
         pytest.param("cfq/mcd1", PAIR, marks=needs_cfq),
         pytest.param(
             "cognition/small",
@@ -110,7 +113,6 @@ def test_the_runs_scored_the_whole_of_todays_data(task, models):
 @pytest.mark.parametrize(
     ("task", "models"),
     [
-        pytest.param("cogs/depth5", ["transformer-abs", "dangle"], marks=needs_cogs),
         pytest.param("cogs/tree", PAIR, marks=needs_cogs),
         *(
             pytest.param(task, [*PAIR, "remoto-hard"], marks=needs(dict(enumerate(get_task(task).files()))))
