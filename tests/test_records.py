@@ -174,6 +174,28 @@ def test_no_setting_has_changed_since_the_reordering_benchmarks():
         assert stored.differences(current_recipe("arithmetic", "remoto-soft", scale, length)) == {}
 
 
+def test_the_manual_says_what_the_gpu_check_found():
+    record = json.loads((RESULTS / "gpu-check.json").read_text())
+    manual = (ROOT / "docs" / "gpus.md").read_text()
+    checks = record["checks"]
+    assert record["on_gpu"] and "H100" in record["hardware"]
+    assert {check["status"] for check in checks.values()} == {"passed"}
+    assert f"All {len(checks)} steps" in manual
+
+    models = [check["measured"] for name, check in checks.items() if name.startswith("model ")]
+    for measure, percent, precision in [
+        ("gradient", 0.01, "float32"),
+        ("gradient in float16", 0.4, "fp16"),
+        ("gradient in bfloat16", 1.5, "bf16"),
+    ]:
+        assert 100 * max(measured.get(measure, 0) for measured in models) <= percent
+        assert f"{percent}% in {precision}" in manual
+
+    updates = [check["measured"] for name, check in checks.items() if name.startswith("update ")]
+    assert max(measured["peak_megabytes"] for measured in updates) < 8000
+    assert "took under 8 GB" in manual
+
+
 def test_the_alignment_scores_are_of_the_recorded_runs():
     keys, examined = (
         ("task", "model", "seed", "overrides", "commit"),

@@ -47,12 +47,15 @@ def median_seconds(
     return {name: statistics.median(seconds) for name, seconds in turns.items()}
 
 # %% ../../nbs/toolbox/performance/timing.ipynb #2b787703
-_MATRIX_SIDE = 1024
+def _matrix_side(device: torch.device) -> int:
+    """A size at which a product keeps the device busy."""
+    return 1024 if device.type == "cpu" else 8192
 
 
 def matrix_products(device: torch.device) -> dict[str, Callable[[], object]]:
     """One large product in each way that the device offers, by name."""
-    matrix = torch.randn(_MATRIX_SIDE, _MATRIX_SIDE, device=device)
+    side = _matrix_side(device)
+    matrix = torch.randn(side, side, device=device)
     forms = {"float32": matrix}
     if device.type == "cuda":
         forms["float16"] = matrix.half()
@@ -80,7 +83,7 @@ def time_against_peak(
     """Each work's seconds and share of the peak, given its `operations`; and the peak, timed in the same turns."""
     products = matrix_products(device)
     seconds = median_seconds({**works, **products}, rounds, 0, device)
-    rates = {name: 2 * _MATRIX_SIDE**3 / seconds.pop(name) for name in products}
+    rates = {name: 2 * _matrix_side(device) ** 3 / seconds.pop(name) for name in products}
     peak = max(rates.values())
     shares = {name: operations[name] / seconds[name] / peak for name in works}
     return {"seconds": seconds, "share_of_peak": shares, "peak": peak, "product_rates": rates}
