@@ -175,7 +175,7 @@ def test_no_setting_has_changed_since_the_reordering_benchmarks():
 
 
 def test_the_manual_says_what_the_gpu_check_found():
-    record = json.loads((RESULTS / "gpu-check.json").read_text())
+    record = json.loads((RESULTS / "gpu-check-h100.json").read_text())
     manual = (ROOT / "docs" / "gpus.md").read_text()
     checks = record["checks"]
     assert record["on_gpu"] and "H100" in record["hardware"]
