@@ -73,7 +73,7 @@ PAIR = ["transformer", "dangle"]
             pytest.param(f"cogs/depth{depth}", ["transformer-abs", "dangle"], marks=needs_cogs)
             for depth in (3, 5)
         ),
-        pytest.param("cogs/depth4", ["transformer-abs", "dangle", "dangle-masked"], marks=needs_cogs),
+        pytest.param("cogs/depth4", [*PAIR, "transformer-abs", "dangle-masked"], marks=needs_cogs),
         pytest.param("cfq/mcd1", PAIR, marks=needs_cfq),
         pytest.param(
             "cognition/small",
@@ -114,7 +114,6 @@ def test_the_runs_scored_the_whole_of_todays_data(task, models):
 @pytest.mark.parametrize(
     ("task", "models"),
     [
-        pytest.param("cogs/depth4", ["transformer"], marks=needs_cogs),
         pytest.param("cogs/tree", PAIR, marks=needs_cogs),
         *(
             pytest.param(task, [*PAIR, "remoto-hard"], marks=needs(dict(enumerate(get_task(task).files()))))
